@@ -1,0 +1,70 @@
+"""Limited-memory BFGS on the factor L of M = L'L.
+
+SciPy's cannot take a preconditioner, nor keep its memory while the working set changes.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.linalg import norm
+from numpy.typing import NDArray
+
+MEMORY = 10
+DAMPING = 0.5
+LONGEST_STEP = 0.3  # Relative to L.
+SUFFICIENT_DECREASE = 1e-4
+MAX_TRIALS = 8
+
+
+class Point(NamedTuple):
+    L: NDArray
+    value: float
+    gradient: NDArray
+
+
+class LBFGS:
+    def __init__(self) -> None:
+        self.memory: deque[tuple[NDArray, NDArray, float]] = deque(maxlen=MEMORY)
+
+    def step(
+        self, function: Callable[[NDArray], tuple[float, NDArray]], start: Point, reach: float
+    ) -> Point | None:
+        """A lower point within `reach` of L, relative to L; None if the search finds none."""
+        if not start.gradient.any():
+            return None
+        move = self._direction(start)
+        move *= min(1.0, min(reach, LONGEST_STEP) * norm(start.L) / norm(move))
+        for _ in range(MAX_TRIALS):
+            slope = np.vdot(start.gradient, move)
+            end = Point(start.L + move, *function(start.L + move))
+            if end.value < start.value + SUFFICIENT_DECREASE * slope:
+                change = end.gradient - start.gradient
+                if (curvature := np.vdot(move, change)) > 0:
+                    self.memory.append((move, change, curvature))
+                return end
+            # Go to the bottom of the parabola through both values and the first slope.
+            rise = end.value - start.value - slope
+            move *= np.clip(-slope / (2 * rise), 0.1, 0.5) if rise > 0 else 0.5
+        return None
+
+    def _direction(self, point: Point) -> NDArray:
+        # The Hessian grows with L L' on the left, so short rows of L would otherwise crawl.
+        gram = point.L @ point.L.T
+        gram.flat[:: len(gram) + 1] += DAMPING * np.trace(gram) / len(gram)
+        preconditioner = np.linalg.inv(gram)
+
+        direction, shares = -point.gradient, []
+        for move, change, curvature in reversed(self.memory):
+            shares.append(np.vdot(move, direction) / curvature)
+            direction -= shares[-1] * change
+        direction = preconditioner @ direction
+        if self.memory:
+            _, change, curvature = self.memory[-1]
+            direction *= curvature / np.vdot(change, preconditioner @ change)
+        else:
+            direction *= LONGEST_STEP / 2 * norm(point.L) / norm(direction)
+        for move, change, curvature in self.memory:
+            direction += (shares.pop() - np.vdot(change, direction) / curvature) * move
+        return direction

@@ -1,0 +1,75 @@
+"""Rows laid out for the float32 sieve of src_pyx/lmnn/sieve.pxd."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lt_fast._core.tall import COPY_COST, aligned_zeros
+from lt_fast._core.threads import threads_for
+from lt_fast._kernels.lmnn import panels
+
+# Columns after which the sieve drops the queries that are already too far.
+STAGE_STOPS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072)
+# Sorting one row into the tree takes about as long as this many multiply-adds.
+TREE_COST = 2000
+
+
+class Tree(NamedTuple):
+    """An order of the rows, by group, in which each panel's rows are close together."""
+
+    order: NDArray
+    split_columns: NDArray
+    split_values: NDArray
+
+    def locate(self, queries: NDArray) -> NDArray:
+        """The panel in which each query falls, for a tree over one group."""
+        homes = np.empty(len(queries), np.intp)
+        panels.locate(queries, len(self.order), self.split_columns, self.split_values, homes)
+        return homes
+
+
+class Panels(NamedTuple):
+    """The sieve's arrays, in the order in which the kernels take them."""
+
+    order: NDArray
+    stops: NDArray
+    values: NDArray
+    boxes: NDArray
+    radii: NDArray
+
+    def scratch(self, n_threads: int) -> NDArray:
+        return np.zeros((n_threads, panels.BLOCK_SLOTS * self.stops[-1]), np.float32)
+
+
+def count_panels(n_rows: int) -> int:
+    return -(-n_rows // panels.PANEL_ROWS)
+
+
+def group_bounds(sizes: NDArray) -> NDArray:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.intp)
+
+
+def grow_tree(rows: NDArray, members: NDArray, bounds: NDArray) -> Tree:
+    """Arrange each group `members[bounds[g]:bounds[g + 1]]` by the leading columns of `rows`."""
+    n_panels = count_panels(len(members))
+    tree = Tree(members.copy(), np.zeros(n_panels, np.intc), np.zeros(n_panels, np.float32))
+    keys = np.empty(len(members), np.float32)
+    n_threads = min(len(bounds) - 1, threads_for(len(members) * TREE_COST))
+    panels.arrange(rows, bounds, tree.order, keys, *tree[1:], n_threads)
+    return tree
+
+
+def pack(rows: NDArray, n_columns: int, order: NDArray, radii: NDArray | None = None) -> Panels:
+    stops = np.array([*(s for s in STAGE_STOPS if s + 8 < n_columns), n_columns], np.intp)
+    n_panels, size = count_panels(len(order)), panels.PANEL_ROWS
+    packed = Panels(
+        order,
+        stops,
+        aligned_zeros((n_panels, n_columns + len(stops), size), np.float32),
+        np.zeros((n_panels, 2, panels.BOX_COLUMNS), np.float32),
+        np.zeros((n_panels, 1 + size), np.float32),
+    )
+    radii = np.zeros(len(rows)) if radii is None else radii
+    panels.pack(rows, radii, *packed, threads_for(packed.values.size * COPY_COST))
+    return packed

@@ -1,0 +1,168 @@
+"""The LMNN problem in the coordinates that the solver works in.
+
+Rows are centred, cut down to their span, and whitened by the differences to their targets. None of
+that changes the problem, and it makes it well conditioned whatever the units of the columns.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lt_fast._core import tall
+from lt_fast._core.threads import threads_for
+from lt_fast._kernels.lmnn import hinges
+from lt_fast.lmnn._neighbors import NO_TARGET
+from lt_fast.lmnn._panels import group_bounds, grow_tree
+
+# A direction with less than this share of the largest variance holds only rounding error.
+NEGLIGIBLE = 1e-13
+# The share of a column's variance in its penalty unit, which keeps that unit above zero.
+VARIANCE_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise <pull, M> + push_weight * hinges + alpha * |penalty_weights * M|^2 over M = L'L."""
+
+    rows: NDArray  # Padded, and sorted by class.
+    labels: NDArray
+    targets: NDArray  # int32, padded with NO_TARGET to whole groups.
+    pull: NDArray  # The sum of the outer products of the differences to targets.
+    covariance: NDArray
+    push_weight: float
+    alpha: float
+    penalty_weights: NDArray
+    n_free: int  # Trailing columns that cost nothing: no penalty, and no target differs in them.
+    to_solver: NDArray  # rows = (X - mean) @ to_solver
+    to_input: NDArray  # X - mean = rows @ to_input
+    units: NDArray  # The penalty's unit of each input column.
+
+    @property
+    def rank(self) -> int:
+        return len(self.pull)
+
+    def mean_target_distance(self, L: NDArray) -> float:
+        return float(np.vdot(L @ self.pull, L) / np.count_nonzero(self.targets != NO_TARGET))
+
+    def on_principal_axes(self, L: NDArray) -> NDArray:
+        """The same metric, with rows in order of the variance that they give."""
+        _, axes = np.linalg.eigh(L @ self.covariance @ L.T)
+        return axes.T[::-1] @ L
+
+
+def normalize(X: NDArray) -> tuple[NDArray, float]:
+    """Padded rows (X - origin) * scale of size about 1, and that scale.
+
+    The origin is made of values from X and the scale is a power of two, so integers stay exact.
+    """
+    sample = np.sort(X[:: 1 + len(X) // 256], axis=0)
+    spread = float((X.max(axis=0) / 2 - X.min(axis=0) / 2).max())
+    scale = 2.0 ** -np.frexp(spread)[1]
+    return tall.gather(X, sample[len(sample) // 2], scale), scale
+
+
+def _padded(targets: NDArray) -> NDArray:
+    width = -(-targets.shape[1] // hinges.TARGET_GROUP) * hinges.TARGET_GROUP
+    padded = np.full((len(targets), width), NO_TARGET, np.intc)
+    padded[:, : targets.shape[1]] = targets
+    return padded
+
+
+def _pull_forces(rows: NDArray, targets: NDArray) -> NDArray:
+    """The matrix F for which F.T @ rows sums the outer products of the differences to targets."""
+    forces = tall.padded_zeros(*rows.shape)
+    hinges.pull(rows, targets, np.ones(targets.shape), forces, threads_for(rows.size * 64))
+    return forces
+
+
+def _penalty_units(target_variances: NDArray, variances: NDArray) -> NDArray:
+    """Column scales under which the mean squared distance to a target is 1; 0 if constant."""
+    squares = np.maximum(target_variances + VARIANCE_SHARE * variances, 0)
+    varying = squares > 0
+    return np.sqrt(squares * (np.sum(target_variances[varying] / squares[varying]) or 1))
+
+
+def _span(
+    rows: NDArray, mean: NDArray, targets: NDArray, n_targets: int
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """The penalty's units; and in those, an orthonormal basis of the rows' span, the variance
+    along each of its vectors, and the mean outer product of the differences to targets.
+    """
+    n_rows, n_columns = len(rows), len(mean)
+    forces = _pull_forces(rows, targets)
+    if n_columns > n_rows:
+        centred, forces = rows[:, :n_columns] - mean, forces[:, :n_columns] / n_targets
+        units = _penalty_units(np.sum(forces * centred, axis=0), centred.var(axis=0))
+        inverse = _reciprocal(units)
+        left, spreads, right = np.linalg.svd(centred * inverse, full_matrices=False)
+        variances, basis = spreads**2 / n_rows, right.T
+        pull = (forces * inverse @ basis).T @ (left * spreads)
+    else:
+        shape = n_columns, n_columns
+        covariance = tall.cross(rows, rows, shape) / n_rows - np.outer(mean, mean)
+        pull = tall.cross(forces, rows, shape) / n_targets
+        units = _penalty_units(np.diag(pull), np.diag(covariance))
+        inverse = np.outer(_reciprocal(units), _reciprocal(units))
+        variances, basis = np.linalg.eigh(covariance * inverse)
+        pull = basis.T @ (pull * inverse) @ basis
+    kept = variances > NEGLIGIBLE * variances.max()
+    return units, basis[:, kept], variances[kept], pull[np.ix_(kept, kept)]
+
+
+def _reciprocal(units: NDArray) -> NDArray:
+    return np.divide(1, units, out=np.zeros_like(units), where=units > 0)
+
+
+def build_problem(
+    rows: NDArray,
+    scale: float,
+    n_columns: int,
+    labels: NDArray,
+    targets: NDArray,
+    push_weight: float,
+    alpha: float,
+) -> Problem:
+    """`rows` and `scale` come from `normalize`; at least one row has a target."""
+    n_targets = np.count_nonzero(targets != NO_TARGET)
+    targets = _padded(targets)
+    mean = (np.ones(len(rows)) @ rows)[:n_columns] / len(rows)
+    units, basis, variances, pull = _span(rows, mean, targets, n_targets)
+
+    costs, axes = np.linalg.eigh(pull)
+    costs, axes = costs[::-1], axes[:, ::-1]
+    covariance = (axes.T * variances) @ axes
+    idle = costs <= NEGLIGIBLE * max(costs[0], variances.max() / 100)
+    # The penalty adds to the cost of each direction, at a typical M of about the identity.
+    costs = np.where(idle, 1e-4 * np.diag(covariance), costs) + 2 * alpha / n_targets
+    gains = 1 / np.sqrt(costs)
+    basis = basis @ axes
+    to_solver = _reciprocal(units)[:, None] * basis * gains
+    covariance *= np.outer(gains, gains)
+
+    # Rows that are near each other meet in pairs, so they are stored near each other.
+    widest = np.linalg.eigh(covariance)[1][:, :-9:-1]
+    order = grow_tree(
+        tall.multiply(rows, to_solver @ widest),
+        np.argsort(labels, kind="stable"),
+        group_bounds(np.bincount(labels)),
+    ).order
+    positions = np.append(np.argsort(order), NO_TARGET).astype(np.intc)
+    targets = positions[targets[order]]
+    whitened = tall.multiply(tall.gather(rows, mean, order=order), to_solver)
+    # Measured again, so that the certificate does not rest on the whitening being exact.
+    pull = tall.cross(_pull_forces(whitened, targets), whitened, covariance.shape)
+    return Problem(
+        rows=whitened,
+        labels=labels[order],
+        targets=targets,
+        pull=(pull + pull.T) / 2,
+        covariance=covariance,
+        push_weight=push_weight,
+        alpha=alpha,
+        penalty_weights=np.outer(gains, gains),
+        n_free=0 if alpha else int(idle.sum()),
+        to_solver=to_solver * scale,
+        to_input=(basis / gains).T * (units / scale),
+        units=units / scale,
+    )

@@ -1,0 +1,68 @@
+"""Vector arithmetic. Cython takes a vector for one number, and C applies each operator by lane."""
+
+from cython cimport floating
+
+cdef extern from "common/simd.h" nogil:
+    ctypedef float vfloat
+    ctypedef double vdouble
+    enum:
+        FLOAT_LANES
+        DOUBLE_LANES
+        VECTOR_REGISTERS
+    vfloat splat(float value)
+    vfloat vmin(vfloat a, vfloat b)
+    vfloat vmax(vfloat a, vfloat b)
+    unsigned lanes_below(vfloat a, vfloat b)  # Bit i is set where a[i] < b[i].
+    float sum_floats(vfloat v)
+    double sum_doubles(vdouble v)
+    int lowest_bit(unsigned mask)
+    void prefetch(const void* address)
+
+ctypedef fused vector:
+    vfloat
+    vdouble
+
+
+cdef inline vector squared_gaps(const vector* a, const vector* b, Py_ssize_t count) noexcept nogil:
+    cdef vector total = (a[0] - b[0]) * (a[0] - b[0])
+    cdef Py_ssize_t i
+    for i in range(1, count):
+        total += (a[i] - b[i]) * (a[i] - b[i])
+    return total
+
+
+cdef inline void add_gaps(
+    vector* out, floating weight, const vector* a, const vector* b, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        if vector is vfloat:
+            out[i] += <float>weight * (a[i] - b[i])
+        else:
+            out[i] += <double>weight * (a[i] - b[i])
+
+
+cdef inline bint is_padded(Py_ssize_t width, Py_ssize_t itemsize) noexcept nogil:
+    """Whether a row fills whole vectors on every build, as the two functions below need."""
+    return width > 0 and width * itemsize % 64 == 0
+
+
+cdef inline floating squared_distance(
+    const floating* a, const floating* b, Py_ssize_t width
+) noexcept nogil:
+    if floating is float:
+        return sum_floats(squared_gaps[vfloat](<vfloat*>a, <vfloat*>b, width // FLOAT_LANES))
+    else:
+        return sum_doubles(squared_gaps[vdouble](<vdouble*>a, <vdouble*>b, width // DOUBLE_LANES))
+
+
+cdef inline void add_difference(
+    floating* out, floating weight, const floating* a, const floating* b, Py_ssize_t width
+) noexcept nogil:
+    """out += weight * (a - b)"""
+    if floating is float:
+        add_gaps[vfloat, float](<vfloat*>out, weight, <vfloat*>a, <vfloat*>b, width // FLOAT_LANES)
+    else:
+        add_gaps[vdouble, double](
+            <vdouble*>out, weight, <vdouble*>a, <vdouble*>b, width // DOUBLE_LANES
+        )

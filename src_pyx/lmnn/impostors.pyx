@@ -1,0 +1,103 @@
+"""The full scan: every pair of rows of different classes that is closer than either's radius.
+
+Rows are ordered by class, and a row meets only later classes, so each pair is found once. A task
+is one block of rows. It pauses when its output is full or its time is up, and goes on in the next
+call: memory stays bounded, and the order of the pairs does not depend on the threads.
+"""
+
+from cython.parallel cimport prange, threadid
+
+from common.checks cimport require
+from common.simd cimport is_padded, lowest_bit, squared_distance
+from lmnn.sieve cimport (
+    BLOCK, PANEL, SLOTS, Block, Panels, add_query, limit, pass_box, pass_stages, passed_rows,
+    rounding_bound, start_block, update_largest_radius, view_panels,
+)
+
+cdef struct Scan:
+    Panels panels
+    const double* rows
+    const double* radii
+    const Py_ssize_t* order
+    const Py_ssize_t* class_ends
+    Py_ssize_t width, capacity, max_panels
+
+cdef enum:
+    # The columns of a task.
+    START
+    NEXT_PANEL
+    N_FOUND
+    TASK_WIDTH
+
+
+cdef inline Py_ssize_t emit(
+    const Scan* scan, const Block* block, Py_ssize_t panel, Py_ssize_t slot, Py_ssize_t row,
+    int* pairs,
+) noexcept nogil:
+    """Write one row's pairs with the panel. Only those near the boundary need float64."""
+    cdef const Panels* panels = &scan.panels
+    cdef unsigned passed = passed_rows(block, panels, panel, slot)
+    cdef Py_ssize_t last = panels.n_stages - 1, count = 0, lane, other
+    cdef double radius = max(block.radii[slot], panels.radii[panel * (1 + PANEL)])
+    # The other row's widening is at most 3 times this row's, and the rounding adds one more.
+    cdef double surely_below = limit(block, last, slot) - 5 * rounding_bound(
+        block.norms[last][slot], radius, panels.n_columns
+    )
+    while passed:
+        lane = lowest_bit(passed)
+        passed &= passed - 1
+        other = scan.order[panel * PANEL + lane]
+        if block.sums[slot][lane] < surely_below or squared_distance(
+            scan.rows + row * scan.width, scan.rows + other * scan.width, scan.width
+        ) < max(scan.radii[row], scan.radii[other]):
+            pairs[2 * count], pairs[2 * count + 1] = <int>row, <int>other
+            count += 1
+    return count
+
+
+cdef void advance(const Scan* scan, Py_ssize_t* task, int* pairs, float* scratch) noexcept nogil:
+    cdef const Panels* panels = &scan.panels
+    cdef Block block
+    cdef Py_ssize_t start = task[START], count = 0, position, row, i, slot
+    cdef Py_ssize_t panel = max(task[NEXT_PANEL], scan.class_ends[start] // PANEL)
+    cdef Py_ssize_t stop = min(panel + scan.max_panels, (panels.n_rows + PANEL - 1) // PANEL)
+    start_block(&block, panels, scratch)
+    for position in range(start, min(start + BLOCK, panels.n_rows)):
+        row = scan.order[position]
+        add_query(&block, panels, scan.rows + row * scan.width, scan.radii[row],
+                  scan.class_ends[position], panels.n_rows)
+    update_largest_radius(&block)
+    while panel < stop and count + BLOCK * PANEL <= scan.capacity:
+        for i in range(pass_stages(&block, panels, panel, pass_box(&block, panels, panel))):
+            slot = block.alive[i]
+            count += emit(scan, &block, panel, slot, scan.order[start + slot], pairs + 2 * count)
+        panel += 1
+    task[NEXT_PANEL], task[N_FOUND] = panel, count
+
+
+def find(
+    const double[:, ::1] rows, const double[::1] row_radii, const Py_ssize_t[::1] class_ends,
+    const Py_ssize_t[::1] order, const Py_ssize_t[::1] stops, const float[:, :, ::1] values,
+    const float[:, :, ::1] boxes, const float[:, ::1] radii, Py_ssize_t max_panels,
+    float[:, ::1] scratch, Py_ssize_t[:, ::1] tasks, int[:, :, ::1] pairs,
+):
+    """Advance each task (first position, next panel, pairs found) by up to `max_panels`.
+
+    Task t writes to pairs[t]. class_ends[p] is where the class of position p ends in `order`.
+    One thread runs for each row of `scratch`.
+    """
+    cdef Panels panels = view_panels(order.shape[0], stops, values, boxes, radii)
+    cdef Py_ssize_t n = panels.n_rows, i
+    cdef int n_threads = scratch.shape[0]
+    require(rows.shape[0] == row_radii.shape[0] == class_ends.shape[0] == n < 2 ** 31,
+            "a radius and a class for each row")
+    require(is_padded(rows.shape[1], 8) and rows.shape[1] >= panels.n_columns, "padded rows")
+    require(n_threads > 0 and scratch.shape[1] == SLOTS * panels.n_columns, "scratch for a block")
+    require(tasks.shape[1] == TASK_WIDTH and pairs.shape[0] >= tasks.shape[0]
+            and pairs.shape[1] >= BLOCK * PANEL and pairs.shape[2] == 2, "room for each task")
+    for i in range(tasks.shape[0]):
+        require(0 <= tasks[i, START] < n and tasks[i, NEXT_PANEL] >= 0, "tasks within bounds")
+    cdef Scan scan = Scan(panels, &rows[0, 0], &row_radii[0], &order[0], &class_ends[0],
+                          rows.shape[1], pairs.shape[1], max_panels)
+    for i in prange(tasks.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+        advance(&scan, &tasks[i, 0], &pairs[i, 0, 0], &scratch[threadid(), 0])
