@@ -42,16 +42,23 @@ def row_batches(n_rows: int, work_per_row: float, least: int = 512) -> Iterator[
         yield slice(batch * n_rows // n_batches, (batch + 1) * n_rows // n_batches)
 
 
+def typical_row(rows: NDArray) -> NDArray:
+    """Roughly each column's median. Each is a value of its column, so integers subtract exactly."""
+    sample = np.sort(rows[:: 1 + len(rows) // 256].astype(np.float64), axis=0)
+    return sample[len(sample) // 2].copy()
+
+
 def gather(
     rows: NDArray,
     origin: NDArray,
     scale: float = 1.0,
     order: NDArray | None = None,
-    dtype: DTypeLike = np.float64,
+    out: NDArray | None = None,
 ) -> NDArray:
     """(rows[order] - origin) * scale, padded. `rows` may have surplus columns."""
+    rows = np.require(rows, np.float64, ["C", "A"])
     order = np.arange(len(rows)) if order is None else order
-    out = padded_zeros(len(order), len(origin), dtype)
+    out = padded_zeros(len(order), len(origin)) if out is None else out
     tall.gather(rows, order, origin, scale, out, threads_for(out.size * COPY_COST))
     return out
 

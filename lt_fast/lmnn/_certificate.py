@@ -24,7 +24,7 @@ def lower_bound(problem: Problem, slope_sum: float, push: NDArray) -> float:
     n = problem.rank - problem.n_free
     # Without a penalty the least value is minus infinity unless pull - A is positive semidefinite.
     excess = eigh(push[:n, :n], problem.pull[:n, :n], eigvals_only=True)[-1] if n else 1.0
-    return slope_sum / max(1.0, excess)
+    return slope_sum / max(1.0, float(excess))
 
 
 def costly_pairs(problem: Problem, pairs: NDArray) -> NDArray:
@@ -52,4 +52,4 @@ def _penalized_bound(problem: Problem, slope_sum: float, push: NDArray) -> float
         if best and step * derivative < 4 * problem.alpha * 0.01 * (slope_sum - best):
             break
         factor = max(factor + step, 0.0)
-    return best
+    return float(best)

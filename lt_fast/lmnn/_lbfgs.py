@@ -11,9 +11,9 @@ import numpy as np
 from numpy.linalg import norm
 from numpy.typing import NDArray
 
-MEMORY = 10
-DAMPING = 0.5
-LONGEST_STEP = 0.3  # Relative to L.
+MEMORY = 15
+DAMPING = 0.7
+LONGEST_STEP = 0.25  # Relative to L.
 SUFFICIENT_DECREASE = 1e-4
 MAX_TRIALS = 8
 
@@ -40,14 +40,23 @@ class LBFGS:
             slope = np.vdot(start.gradient, move)
             end = Point(start.L + move, *function(start.L + move))
             if end.value < start.value + SUFFICIENT_DECREASE * slope:
-                change = end.gradient - start.gradient
-                if (curvature := np.vdot(move, change)) > 0:
-                    self.memory.append((move, change, curvature))
+                self._remember(move, end.gradient - start.gradient)
                 return end
             # Go to the bottom of the parabola through both values and the first slope.
             rise = end.value - start.value - slope
             move *= np.clip(-slope / (2 * rise), 0.1, 0.5) if rise > 0 else 0.5
         return None
+
+    def mix_rows(self, mixing: NDArray) -> None:
+        """Carry the memory over to the factor `mixing @ L`."""
+        mixed = [(mixing @ move, mixing @ change) for move, change, _ in self.memory]
+        self.memory.clear()
+        for move, change in mixed:
+            self._remember(move, change)
+
+    def _remember(self, move: NDArray, change: NDArray) -> None:
+        if (curvature := float(np.vdot(move, change))) > 0:
+            self.memory.append((move, change, curvature))
 
     def _direction(self, point: Point) -> NDArray:
         # The Hessian grows with L L' on the left, so short rows of L would otherwise crawl.

@@ -7,7 +7,7 @@ from lt_fast._core import tall
 from lt_fast._core.threads import threads_for
 from lt_fast._kernels.lmnn import neighbors
 from lt_fast._kernels.lmnn.panels import BLOCK_ROWS, PANEL_ROWS
-from lt_fast.lmnn._panels import Panels, group_bounds, grow_tree, pack
+from lt_fast.lmnn._panels import Panels, empty_panels, group_bounds, grow_tree
 
 NO_TARGET = -1
 
@@ -32,9 +32,9 @@ class NeighborIndex:
     """Searches padded `rows`: fastest when they are centred, with their widest columns first."""
 
     def __init__(self, rows: NDArray, n_columns: int) -> None:
-        self.rows = rows
+        self.rows, self.n_columns = rows, n_columns
         self.tree = grow_tree(rows, np.arange(len(rows)), np.array([0, len(rows)], np.intp))
-        self.packed = pack(rows, n_columns, self.tree.order)
+        self.packed = empty_panels(len(rows), n_columns).fill(rows, self.tree.order)
 
     def nearest(self, queries: NDArray, k: int) -> tuple[NDArray, NDArray]:
         """Squared distances and row numbers, nearest first, with ties to the lowest row."""
@@ -72,5 +72,8 @@ def find_targets(rows: NDArray, n_columns: int, labels: NDArray, k: int) -> NDAr
     order = grow_tree(rotated, members, bounds).order
     homes = np.arange(len(order)) // PANEL_ROWS
     plan = np.column_stack([order, homes, bounds[labels[order]], bounds[labels[order] + 1]])
-    _, indices = _search(rows, pack(rotated, n_columns, order), rows, rotated, plan, k + 1)
-    return indices[first, 1:]  # The nearest is the point itself.
+    packed = empty_panels(len(order), n_columns).fill(rotated, order)
+    most = min(k, np.diff(bounds).max() - 1)
+    _, indices = _search(rows, packed, rows, rotated, plan, most + 1)
+    # The nearest is the point itself.
+    return np.pad(indices[first, 1:], [(0, 0), (0, k - most)], constant_values=NO_TARGET)

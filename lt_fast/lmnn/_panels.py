@@ -38,6 +38,12 @@ class Panels(NamedTuple):
     boxes: NDArray
     radii: NDArray
 
+    def fill(self, rows: NDArray, order: NDArray, radii: NDArray | None = None) -> "Panels":
+        self.order[:] = order
+        radii = np.zeros(len(rows)) if radii is None else radii
+        panels.pack(rows, radii, *self, threads_for(self.values.size * COPY_COST))
+        return self
+
     def scratch(self, n_threads: int) -> NDArray:
         return np.zeros((n_threads, panels.BLOCK_SLOTS * self.stops[-1]), np.float32)
 
@@ -60,16 +66,14 @@ def grow_tree(rows: NDArray, members: NDArray, bounds: NDArray) -> Tree:
     return tree
 
 
-def pack(rows: NDArray, n_columns: int, order: NDArray, radii: NDArray | None = None) -> Panels:
+def empty_panels(n_rows: int, n_columns: int) -> Panels:
+    # A last stage of a few columns would not repay its test.
     stops = np.array([*(s for s in STAGE_STOPS if s + 8 < n_columns), n_columns], np.intp)
-    n_panels, size = count_panels(len(order)), panels.PANEL_ROWS
-    packed = Panels(
-        order,
+    n_panels, size = count_panels(n_rows), panels.PANEL_ROWS
+    return Panels(
+        np.empty(n_rows, np.intp),
         stops,
         aligned_zeros((n_panels, n_columns + len(stops), size), np.float32),
         np.zeros((n_panels, 2, panels.BOX_COLUMNS), np.float32),
         np.zeros((n_panels, 1 + size), np.float32),
     )
-    radii = np.zeros(len(rows)) if radii is None else radii
-    panels.pack(rows, radii, *packed, threads_for(packed.values.size * COPY_COST))
-    return packed

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lt_fast._core import tall
-from lt_fast._core.threads import threads_for
-from lt_fast._kernels.lmnn import hinges
+from lt_fast._kernels.lmnn.hinges import TARGET_GROUP
+from lt_fast.lmnn._hinges import add_pull
 from lt_fast.lmnn._neighbors import NO_TARGET
 from lt_fast.lmnn._panels import group_bounds, grow_tree
 
@@ -28,6 +28,7 @@ class Problem:
     rows: NDArray  # Padded, and sorted by class.
     labels: NDArray
     targets: NDArray  # int32, padded with NO_TARGET to whole groups.
+    n_targets: int
     pull: NDArray  # The sum of the outer products of the differences to targets.
     covariance: NDArray
     push_weight: float
@@ -42,38 +43,49 @@ class Problem:
     def rank(self) -> int:
         return len(self.pull)
 
+    def regular_terms(self, L: NDArray) -> tuple[float, NDArray]:
+        """The pull plus the penalty, and the gradient of that."""
+        pulled = L @ self.pull
+        weighted = L * np.diag(self.penalty_weights)
+        gram = weighted @ L.T
+        value = np.vdot(pulled, L) + self.alpha * np.vdot(gram, gram)
+        return float(value), 2 * pulled + 4 * self.alpha * gram @ weighted
+
     def mean_target_distance(self, L: NDArray) -> float:
-        return float(np.vdot(L @ self.pull, L) / np.count_nonzero(self.targets != NO_TARGET))
+        return float(np.vdot(L @ self.pull, L) / self.n_targets)
 
     def on_principal_axes(self, L: NDArray) -> NDArray:
         """The same metric, with rows in order of the variance that they give."""
         _, axes = np.linalg.eigh(L @ self.covariance @ L.T)
         return axes.T[::-1] @ L
 
+    def components(self, L: NDArray, n_components: int) -> NDArray:
+        """L as users get it: on principal axes, for the input's columns, with fixed signs."""
+        rows = self.on_principal_axes(L) @ self.to_solver.T
+        leading = rows[np.arange(len(rows)), abs(rows * self.units).argmax(axis=1)]
+        return np.pad(rows * np.sign(leading)[:, None], [(0, n_components - len(rows)), (0, 0)])
+
 
 def normalize(X: NDArray) -> tuple[NDArray, float]:
-    """Padded rows (X - origin) * scale of size about 1, and that scale.
-
-    The origin is made of values from X and the scale is a power of two, so integers stay exact.
-    """
-    sample = np.sort(X[:: 1 + len(X) // 256], axis=0)
-    spread = float((X.max(axis=0) / 2 - X.min(axis=0) / 2).max())
-    scale = 2.0 ** -np.frexp(spread)[1]
-    return tall.gather(X, sample[len(sample) // 2], scale), scale
+    """Padded rows (X - origin) * scale of size about 1; and the scale, an exact power of two."""
+    X = np.require(X, np.float64, ["C", "A"])
+    spread = (X.max(axis=0) / 2 - X.min(axis=0) / 2).max()
+    scale = 2.0 ** -max(int(np.frexp(spread)[1]), -1000)
+    return tall.gather(X, tall.typical_row(X), scale), scale
 
 
 def _padded(targets: NDArray) -> NDArray:
-    width = -(-targets.shape[1] // hinges.TARGET_GROUP) * hinges.TARGET_GROUP
+    targets = targets[:, (targets != NO_TARGET).any(axis=0)]
+    width = -(-targets.shape[1] // TARGET_GROUP) * TARGET_GROUP
     padded = np.full((len(targets), width), NO_TARGET, np.intc)
     padded[:, : targets.shape[1]] = targets
     return padded
 
 
-def _pull_forces(rows: NDArray, targets: NDArray) -> NDArray:
+def _pull_forces(rows: NDArray, targets: NDArray, out: NDArray) -> NDArray:
     """The matrix F for which F.T @ rows sums the outer products of the differences to targets."""
-    forces = tall.padded_zeros(*rows.shape)
-    hinges.pull(rows, targets, np.ones(targets.shape), forces, threads_for(rows.size * 64))
-    return forces
+    tall.clear(out)
+    return add_pull(rows, targets, np.ones(targets.shape), out)
 
 
 def _penalty_units(target_variances: NDArray, variances: NDArray) -> NDArray:
@@ -84,13 +96,12 @@ def _penalty_units(target_variances: NDArray, variances: NDArray) -> NDArray:
 
 
 def _span(
-    rows: NDArray, mean: NDArray, targets: NDArray, n_targets: int
+    rows: NDArray, mean: NDArray, forces: NDArray, n_targets: int
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """The penalty's units; and in those, an orthonormal basis of the rows' span, the variance
     along each of its vectors, and the mean outer product of the differences to targets.
     """
     n_rows, n_columns = len(rows), len(mean)
-    forces = _pull_forces(rows, targets)
     if n_columns > n_rows:
         centred, forces = rows[:, :n_columns] - mean, forces[:, :n_columns] / n_targets
         units = _penalty_units(np.sum(forces * centred, axis=0), centred.var(axis=0))
@@ -124,10 +135,11 @@ def build_problem(
     alpha: float,
 ) -> Problem:
     """`rows` and `scale` come from `normalize`; at least one row has a target."""
-    n_targets = np.count_nonzero(targets != NO_TARGET)
+    n_targets = int(np.count_nonzero(targets != NO_TARGET))
     targets = _padded(targets)
     mean = (np.ones(len(rows)) @ rows)[:n_columns] / len(rows)
-    units, basis, variances, pull = _span(rows, mean, targets, n_targets)
+    spare = tall.padded_zeros(*rows.shape)
+    units, basis, variances, pull = _span(rows, mean, _pull_forces(rows, targets, spare), n_targets)
 
     costs, axes = np.linalg.eigh(pull)
     costs, axes = costs[::-1], axes[:, ::-1]
@@ -149,13 +161,15 @@ def build_problem(
     ).order
     positions = np.append(np.argsort(order), NO_TARGET).astype(np.intc)
     targets = positions[targets[order]]
-    whitened = tall.multiply(tall.gather(rows, mean, order=order), to_solver)
+    whitened = tall.multiply(tall.gather(rows, mean, order=order, out=spare), to_solver)
     # Measured again, so that the certificate does not rest on the whitening being exact.
-    pull = tall.cross(_pull_forces(whitened, targets), whitened, covariance.shape)
+    spare = spare.ravel()[: whitened.size].reshape(whitened.shape)
+    pull = tall.cross(_pull_forces(whitened, targets, spare), whitened, covariance.shape)
     return Problem(
         rows=whitened,
         labels=labels[order],
         targets=targets,
+        n_targets=n_targets,
         pull=(pull + pull.T) / 2,
         covariance=covariance,
         push_weight=push_weight,

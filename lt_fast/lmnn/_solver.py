@@ -1,12 +1,12 @@
 """The working-set method.
 
-A round takes L-BFGS steps on the smoothed objective over the pairs that the last full scan found,
-with slack. The next scan gives the true objective and a lower bound on the optimum. A round that
-strayed so far that new impostors undid its gain is cut back, and the next one is kept shorter.
+A round takes L-BFGS steps on the smoothed objective, over the pairs that the last full scan found
+near or inside a margin. The next scan gives the true objective and a lower bound on the optimum. A
+round that strayed so far that new impostors undid its gain is cut back, and the next kept shorter.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +14,28 @@ from numpy.linalg import norm
 from numpy.typing import NDArray
 
 from lt_fast.lmnn._certificate import costly_pairs, lower_bound
+from lt_fast.lmnn._hinges import Smoothing
 from lt_fast.lmnn._lbfgs import LBFGS, Point
-from lt_fast.lmnn._objective import Evaluation, Objective, Smoothing
+from lt_fast.lmnn._objective import Evaluation, Objective
+from lt_fast.lmnn._probe import Probe
 from lt_fast.lmnn._problem import Problem
+from lt_fast.lmnn._rank import refit_rank
 
-SLACK = 0.1
-FIRST_SMOOTHING = Smoothing(width=0.2, corner=0.5)
-FIRST_ROUND, LONGEST_ROUND = 4, 200
-ROUND_GROWTH = 2
-FIRST_REACH = 0.6
-# A scan that finds this many times the last one's pairs is abandoned for a shorter move.
-PAIR_GROWTH = 4
-USUAL_PAIRS_PER_TARGET = 16
+FIRST_SMOOTHING = Smoothing(width=0.15, corner=0.5)
+FIRST_ROUND, LONGEST_ROUND = 5, 200  # In steps.
+LONGEST_REACH = 0.8  # How far a round may move L, relative to L.
+# A working set aims at the largest of these sizes; below the last two, pairs cost next to nothing.
+PAIRS_PER_ACTIVE, PAIRS_PER_TARGET, FEW_PAIRS = 3.5, 6, 20_000
+SINGLE_NOISE, DOUBLE_NOISE = 1e-6, 1e-14  # Relative rounding error of the objective.
+MAX_STALLS = 3
 DEBUG = False
+
+
+class Outcome(Enum):
+    CONVERGED = auto()
+    STOPPED = auto()
+    OUT_OF_STEPS = auto()
+    STALLED = auto()
 
 
 class Progress(NamedTuple):
@@ -39,9 +48,8 @@ class Progress(NamedTuple):
     n_pairs: int
 
 
-@dataclass(frozen=True)
-class WorkingSet:
-    """The pairs near or inside a margin at L. If they are too many to store, `batches` is None."""
+class WorkingSet(NamedTuple):
+    """What a full scan found at L. Pairs too many to store are found anew at each use."""
 
     L: NDArray
     batches: list[NDArray] | None
@@ -49,6 +57,11 @@ class WorkingSet:
 
 
 class Solver:
+    """Minimises a problem once. `on_step(L, n_iter)` may return True to stop it."""
+
+    working: WorkingSet
+    state: Evaluation  # At the working set's L.
+
     def __init__(
         self,
         problem: Problem,
@@ -58,107 +71,108 @@ class Solver:
         on_step: Callable[[NDArray, int], bool],
         on_scan: Callable[[Progress], None],
     ) -> None:
-        """`on_step` may return True to stop."""
         self.problem, self.tol, self.max_iter = problem, tol, max_iter
-        self.max_stored_pairs = max_stored_pairs
-        self.on_step, self.on_scan = on_step, on_scan
-        self.smoothing, self.reach, self.n_steps = FIRST_SMOOTHING, FIRST_REACH, FIRST_ROUND
+        self.max_stored_pairs, self.on_step, self.on_scan = max_stored_pairs, on_step, on_scan
+        self.objective, self.optimizer = Objective(problem), LBFGS()
+        self.smoothing, self.reach, self.n_steps = FIRST_SMOOTHING, LONGEST_REACH, FIRST_ROUND
         self.dtype: type = np.float32
-        self.optimizer = LBFGS()
-        self.n_iter, self.lower_bound, self.stopped = 0, 0.0, False
-        self.usual_pairs = USUAL_PAIRS_PER_TARGET * problem.targets.size
+        self.n_iter, self.stalls, self.stopped = 0, 0, False
+        self.bound, self.gap, self.gain = 0.0, 1.0, np.inf  # The last round's gain is relative.
 
-    def solve(self, L: NDArray) -> tuple[NDArray, str]:
-        """The metric, and why it stopped: "converged", "stopped", "max_iter" or "stalled"."""
-        self.objective = Objective(self.problem, len(L))
-        convex = len(L) == self.problem.rank
-        working = self._first_scan(L)
-        state = self._evaluate(working)
-        gain, stalls = np.inf, 0
-        while True:
-            gap = self._certify(working, state)
-            scale = self._scale(state)
-            settled = gain < self.tol / 10 * scale and state.smoothing_gap < self.tol * scale
-            if gap <= self.tol or (settled and not convex):
-                return working.L, "converged"
-            if self.stopped or self.n_iter >= self.max_iter or stalls > 3:
-                return working.L, "stopped" if self.stopped else "stalled" if stalls > 3 else "max_iter"
-
-            start = Point(working.L, state.smoothed, state.gradient)
-            unsettled = (gap - state.smoothing_gap / scale) if convex else gain / scale
-            if self._sharpen(state, unsettled):
-                start = Point(working.L, *self._smoothed(working, working.L))
-                cut = 0.1
-            else:
-                cut = 0.7 * max(self.tol - state.smoothing_gap / scale, 0.3*self.tol, state.smoothing_gap / scale) / gap if convex else 0.01
-            end = self._descend(working, start, min(cut, 0.5) * norm(start.gradient))
-            working, state = self._rescan(working, start, end)
-            gain = start.value - state.smoothed
+    def solve(self, L: NDArray) -> tuple[NDArray, Outcome]:
+        """The result has at most as many rows as the start L."""
+        self.max_rows, self.convex = len(L), len(L) == self.problem.rank
+        probe = Probe(self.problem, L)
+        self.working = self._scan(probe, probe.count_pairs(self.smoothing.margin, 0, np.inf))
+        self.state = self._evaluate(self.working)
+        self._certify()
+        while (outcome := self._outcome()) is None:
+            start, shrink = self._prepare_round()
+            self._rescan(start, self._descend(start, shrink))
+            self._certify()
             if DEBUG:
-                print(f"   ws={end.value:.6g} S={state.smoothed:.6g} sm={state.smoothing_gap/scale:.2g} {self.smoothing} reach={self.reach:.2g} {self.dtype.__name__} dbar={self.problem.mean_target_distance(working.L):.3g}")
-            stalls = stalls + 1 if gain <= 1e-13 * scale else 0
+                print(f"{self.n_iter} F={self.state.objective:.6g} gap={self.gap:.3g} S={self.state.smoothed:.6g} blur={self._blur():.2g} w={self.smoothing[0]:.2g},{self.smoothing[1]:.2g} reach={self.reach:.2g} pairs={self.working.n_pairs} act={self.state.n_active} {self.dtype.__name__} dbar={self.problem.mean_target_distance(self.working.L):.3g} r={len(self.working.L)}")
+        return self.working.L, outcome
 
-    def _scale(self, state: Evaluation) -> float:
-        return max(state.objective, self.problem.push_weight)
+    def _outcome(self) -> Outcome | None:
+        settled = self.gain < self.tol / 10 and self._blur() < self.tol
+        if self.gap <= self.tol or (settled and not self.convex):
+            return Outcome.CONVERGED
+        if self.stopped:
+            return Outcome.STOPPED
+        if self.n_iter >= self.max_iter:
+            return Outcome.OUT_OF_STEPS
+        return Outcome.STALLED if self.stalls > MAX_STALLS else None
 
-    def _scan(self, L: NDArray, limit: float = np.inf) -> WorkingSet | None:
+    def _prepare_round(self) -> tuple[Point, float]:
+        """Adjust the rank and the smoothing; return the start, and how far to shrink its gradient."""
+        L, blur = self.working.L, self._blur()
+        if refit := refit_rank(self.problem, L, self.state.push, self.gap, self.max_rows):
+            L = refit.L
+            self.optimizer.mix_rows(refit.mixing)
+        # Descent closes the gap down to the blur, about as fast as it shrinks the gradient.
+        closable = self.gap - blur if self.convex else self.gain
+        shrink = min(max(self.tol - blur, blur) / self.gap, 0.5) if self.convex else 0.01
+        if blur > 0.7 * self.tol and closable < min(4 * blur, 0.2):
+            self._sharpen(blur)
+            return Point(L, *self._smoothed(L)), min(shrink, 0.1)
+        known = self.state.smoothed, self.state.gradient
+        return Point(L, *(self._smoothed(L) if refit else known)), shrink
+
+    def _blur(self) -> float:
+        return self._relative(self.state.smoothing_gap)
+
+    def _relative(self, amount: float) -> float:
+        return amount / max(self.state.objective, self.problem.push_weight)
+
+    def _affordable_pairs(self, n_active: int) -> float:
+        return max(PAIRS_PER_ACTIVE * n_active, PAIRS_PER_TARGET * self.problem.n_targets, FEW_PAIRS)
+
+    def _scan(self, probe: Probe, n_active: int) -> WorkingSet:
+        margin = self.smoothing.margin
+        slack = probe.slack_for(margin, self._affordable_pairs(n_active))
         batches, n_pairs = [], 0
-        for batch in self.objective.impostors(L, self.smoothing.margin, SLACK):
+        for batch in self.objective.impostors(probe.L, margin, slack):
             n_pairs += len(batch)
-            if n_pairs > limit:
-                return None
-            if n_pairs <= self.max_stored_pairs:
-                batches.append(batch)
-        return WorkingSet(L, batches if n_pairs <= self.max_stored_pairs else None, n_pairs)
-
-    def _first_scan(self, L: NDArray) -> WorkingSet:
-        """Where the margin alone takes in too many rows, start from a larger metric."""
-        while True:
-            can_grow = 0 < self.problem.mean_target_distance(L) < 10
-            if working := self._scan(L, self.usual_pairs if can_grow else np.inf):
-                return working
-            L = 2 * L
+            batches.append(batch)
+            if n_pairs > self.max_stored_pairs:
+                batches.clear()
+        return WorkingSet(probe.L, batches or None, n_pairs)
 
     def _pairs(self, working: WorkingSet, L: NDArray) -> Iterable[NDArray]:
-        if working.batches is None:
-            return self.objective.impostors(L, self.smoothing.margin)
-        return working.batches
-
-    def _smoothed(self, working: WorkingSet, L: NDArray) -> tuple[float, NDArray]:
-        return self.objective.smoothed(L, self.smoothing, self._pairs(working, L), self.dtype)
+        return working.batches or self.objective.impostors(L, self.smoothing.margin)
 
     def _evaluate(self, working: WorkingSet) -> Evaluation:
         return self.objective.exact(working.L, self.smoothing, self._pairs(working, working.L))
 
-    def _certify(self, working: WorkingSet, state: Evaluation) -> float:
-        dual = state
+    def _smoothed(self, L: NDArray) -> tuple[float, NDArray]:
+        return self.objective.smoothed(L, self.smoothing, self._pairs(self.working, L), self.dtype)
+
+    def _certify(self) -> None:
+        """Find the last scan's duality gap, and report it."""
+        dual, L = self.state, self.working.L
         if self.problem.n_free:
-            pairs = (costly_pairs(self.problem, b) for b in self._pairs(working, working.L))
-            dual = self.objective.exact(working.L, self.smoothing, pairs)
-        bound = lower_bound(self.problem, dual.slope_sum, dual.push)
-        self.lower_bound = max(self.lower_bound, bound)
-        gap = max(state.objective - self.lower_bound, 0.0) / self._scale(state)
-        self.on_scan(Progress(self.n_iter, state.objective, self.lower_bound, gap, working.n_pairs))
-        return gap
+            costly = (costly_pairs(self.problem, batch) for batch in self._pairs(self.working, L))
+            dual = self.objective.exact(L, self.smoothing, costly)
+        self.bound = max(self.bound, lower_bound(self.problem, dual.slope_sum, dual.push))
+        objective = self.state.objective
+        self.gap = self._relative(max(objective - self.bound, 0.0))
+        self.on_scan(Progress(self.n_iter, objective, self.bound, self.gap, self.working.n_pairs))
 
-    def _sharpen(self, state: Evaluation, unsettled: float) -> bool:
-        """Round the corner less, once that is what keeps the gap open."""
-        share = state.smoothing_gap / self._scale(state)
-        if share < 0.7 * self.tol or unsettled > SHARPEN * share:
-            return False
+    def _sharpen(self, blur: float) -> None:
+        """Move the corner where it blurs least; if it is about there, round it less."""
         width, corner = self.smoothing
-        best = min(state.best_corner, 0.5)
+        best = min(self.state.best_corner, 0.5)
         if best > corner / 2:
-            width *= max(0.3, np.sqrt(0.4 * self.tol / share))
+            width *= max(0.3, (0.4 * self.tol / blur) ** 0.5)
         self.smoothing = Smoothing(width, best)
-        return True
 
-    def _descend(self, working: WorkingSet, start: Point, enough: float) -> Point:
-        """Step until the gradient's norm is `enough`, or the round is long or far enough."""
+    def _descend(self, start: Point, shrink: float) -> Point:
+        """Step until the gradient has shrunk enough, or the round is long or far enough."""
         point = start
         for _ in range(min(self.n_steps, self.max_iter - self.n_iter)):
-            lower = self.optimizer.step(lambda L: self._smoothed(working, L), point, self.reach)
-            if lower is None:
+            lower = self.optimizer.step(self._smoothed, point, self.reach)
+            if lower is None:  # Either rounding hides the descent, or the memory misleads.
                 self.dtype = np.float64
                 self.optimizer.memory.clear()
                 break
@@ -166,29 +180,30 @@ class Solver:
             self.n_iter += 1
             self.stopped = self.on_step(point.L, self.n_iter)
             far = norm(point.L - start.L) >= 0.99 * self.reach * norm(start.L)
-            if self.stopped or far or norm(point.gradient) < enough:
+            if self.stopped or far or norm(point.gradient) < shrink * norm(start.gradient):
                 break
         return point
 
-    def _rescan(self, old: WorkingSet, start: Point, end: Point) -> tuple[WorkingSet, Evaluation]:
-        limit = max(PAIR_GROWTH * old.n_pairs, self.usual_pairs)
-        move = end.L - start.L
-        distance = norm(move) / norm(start.L)
-        for share in 0.5 ** np.arange(8):
-            if working := self._scan(start.L + share * move, limit):
+    def _rescan(self, start: Point, end: Point) -> None:
+        """Move as far towards `end` as lowers the smoothed objective over all triplets."""
+        limit = self._affordable_pairs(self.state.n_active)
+        distance = float(norm(end.L - start.L) / norm(start.L))
+        noise = SINGLE_NOISE * start.value
+        for share in (1, 0.5, 0.25, 0.1, 0.03, 0.01, 0):
+            probe = Probe(self.problem, start.L + share * (end.L - start.L))
+            n_active = probe.count_pairs(self.smoothing.margin, 0, limit)
+            if n_active <= limit or share < 0.25:
+                working = self._scan(probe, n_active)
                 state = self._evaluate(working)
-                if state.smoothed <= start.value * (1 + 1e-6):
+                if state.smoothed <= start.value + noise:
                     break
             if DEBUG:
-                print("   cut back")
-        else:
-            working, state = old, self._evaluate(old)
+                print("   cut back", n_active <= limit)
+        self.working, self.state = working, state
         if share < 1:
-            self.reach = share * distance
-        elif start.value - state.smoothed >= 0.7 * (start.value - end.value) - 1e-6 * start.value:
-            self.reach = min(max(self.reach, 2 * distance), FIRST_REACH)
-            self.n_steps = min(int(ROUND_GROWTH * self.n_steps), LONGEST_ROUND)
-        return working, state
-
-
-SHARPEN = 10
+            self.reach = max(share, 0.003) * distance
+        elif start.value - state.smoothed >= 0.7 * (start.value - end.value) - noise:
+            self.reach = min(max(self.reach, 2 * distance), LONGEST_REACH)
+        self.n_steps = min(2 * self.n_steps, LONGEST_ROUND)
+        self.gain = self._relative(start.value - state.smoothed)
+        self.stalls = self.stalls + 1 if self.gain <= DOUBLE_NOISE else 0

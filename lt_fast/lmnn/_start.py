@@ -3,35 +3,67 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast.lmnn._probe import Probe
 from lt_fast.lmnn._problem import Problem
 
 NAMED_STARTS = ("auto", "identity", "pca", "lda", "random")
-MIX = 0.5
+# Mean squared distances to a target, in margins, that a start may be scaled to.
+SCALES = 2.0 ** np.arange(4, -40, -1)
 
 
-def starting_metric(
-    problem: Problem, init: str | NDArray, n_components: int, rng: np.random.Generator
+def choose_start(
+    problem: Problem, init: str | NDArray, n_rows: int, rng: np.random.Generator
 ) -> NDArray:
-    """A matrix [n_components, rank] in the solver's coordinates. `init` acts on the input's."""
-    if not isinstance(init, str):
-        return _with_rows(init @ problem.to_input.T, n_components)
-    if init == "auto":
-        # Targets are nearest in the Euclidean metric, which keeps the first scan small. The
-        # whitened one lets every column count, whatever its unit.
-        euclidean = _scaled(problem, _euclidean(problem))
-        whitened = _scaled(problem, np.eye(problem.rank))
-        L = _with_rows(np.vstack([MIX**0.5 * euclidean, (1 - MIX) ** 0.5 * whitened]), problem.rank)
-        L = problem.on_principal_axes(L if n_components == problem.rank else whitened)
-    elif init == "identity":
-        L = problem.to_input.T[:n_components] if n_components < problem.rank else _euclidean(problem)
-        L = L / (abs(L).max() or 1)
-    elif init == "pca":
-        L = problem.on_principal_axes(_euclidean(problem))
-    elif init == "lda":
-        L = _discriminants(problem)
+    """A matrix [n_rows, rank] in the solver's coordinates. An array `init` acts on the input's."""
+    if isinstance(init, str):
+        shapes = [L[:n_rows] for L in _named_shapes(problem, init, n_rows, rng)]
     else:
-        L = rng.standard_normal((n_components, problem.rank))
-    return _scaled(problem, L[:n_components])
+        given = init @ problem.to_input.T
+        given = _with_rows(given if n_rows == problem.rank else given[:n_rows], n_rows)
+        shapes = [given]
+    if not shapes[0].any():
+        raise ValueError("init maps all rows of X to one point, from which nothing can be learned.")
+
+    probes = [Probe(problem, _unit_scale(problem, L)) for L in shapes]
+    estimates = [probe.best_multiple(SCALES) for probe in probes]
+    best = estimates.index(min(estimates))
+    # The estimates are rough, so a given matrix keeps its scale unless that is clearly worse.
+    if not isinstance(init, str) and _keeps_scale(problem, given, 2 * estimates[best].objective):
+        return given
+    return probes[best].L * estimates[best].multiple ** 0.5
+
+
+def _keeps_scale(problem: Problem, L: NDArray, bar: float) -> bool:
+    computable = 1e-12 < abs(L).max() < 1e12
+    return computable and Probe(problem, L).objective(1.0, enough=bar) < bar
+
+
+def _named_shapes(
+    problem: Problem, name: str, n_rows: int, rng: np.random.Generator
+) -> list[NDArray]:
+    """Candidates of any scale, with their most useful rows first."""
+    if name == "random":
+        return [rng.standard_normal((n_rows, problem.rank))]
+    if name == "lda":
+        sizes = np.bincount(problem.labels)
+        sums = np.add.reduceat(problem.rows[:, : problem.rank], np.cumsum(sizes) - sizes)
+        return [np.linalg.eigh((sums.T / sizes) @ sums)[1].T[::-1]]
+    columns = problem.to_input.T[problem.units > 0] / abs(problem.to_input).max()
+    euclidean = _unit_scale(problem, _with_rows(columns, problem.rank))
+    if name == "identity":
+        return [euclidean if n_rows == problem.rank else columns]
+    if name == "pca":
+        return [problem.on_principal_axes(euclidean)]
+
+    variances, axes = np.linalg.eigh(problem.covariance)
+    whitened = _unit_scale(problem, axes.T[::-1])
+    if n_rows < problem.rank:
+        return [whitened]
+    # Targets are nearest in the Euclidean metric. The whitened one lets every column count,
+    # whatever its unit. Stretching the widest directions suits classes that lie far apart.
+    stretched = _unit_scale(problem, (axes * np.sqrt(abs(variances))).T)
+    blends = [np.vstack([1.2 * euclidean, whitened]), np.vstack([euclidean, 1.5 * stretched])]
+    return [_with_rows(L, n_rows) for L in blends]
 
 
 def _with_rows(L: NDArray, n_rows: int) -> NDArray:
@@ -40,18 +72,8 @@ def _with_rows(L: NDArray, n_rows: int) -> NDArray:
     return np.pad(L, [(0, n_rows - len(L)), (0, 0)])
 
 
-def _euclidean(problem: Problem) -> NDArray:
-    return _with_rows(problem.to_input.T / abs(problem.to_input).max(), problem.rank)
-
-
-def _scaled(problem: Problem, L: NDArray) -> NDArray:
-    """L, scaled so that the mean distance to a target is at most the margin."""
-    floor = 1e-9 * np.vdot(L @ problem.covariance, L)  # For targets that all lie at distance zero.
-    return L / (np.sqrt(max(problem.mean_target_distance(L), floor)) or 1)
-
-
-def _discriminants(problem: Problem) -> NDArray:
-    """Directions in order of the variance between classes, over that between targets."""
-    sizes = np.bincount(problem.labels)
-    sums = np.add.reduceat(problem.rows[:, : problem.rank], np.cumsum(sizes) - sizes)
-    return np.linalg.eigh((sums.T / sizes) @ sums)[1].T[::-1]
+def _unit_scale(problem: Problem, L: NDArray) -> NDArray:
+    """L, scaled so that the mean squared distance to a target is the margin."""
+    L = L / abs(L).max()
+    floor = 1e-9 * np.vdot(L @ problem.covariance, L)  # Targets may all lie at distance zero.
+    return L / np.sqrt(max(problem.mean_target_distance(L), floor))

@@ -25,16 +25,21 @@
 #define VECTOR(type, bytes) type __attribute__((vector_size(bytes), aligned(4), may_alias))
 typedef VECTOR(float, VECTOR_BYTES) vfloat;
 typedef VECTOR(double, VECTOR_BYTES) vdouble;
+typedef VECTOR(float, 16) qfloat; /* Four lanes on every target. */
+typedef VECTOR(double, 32) qdouble;
 enum { FLOAT_LANES = VECTOR_BYTES / 4, DOUBLE_LANES = VECTOR_BYTES / 8 };
 
 #define splat(value) ((float)(value) - (vfloat){0})
+#define positive_part(v) ((__typeof__(v))(((v) > 0) & (__typeof__((v) > 0))(v)))
+#define clip_to_unit(v) (1 - positive_part(1 - positive_part(v)))
+#define sum_four(v) (((v)[0] + (v)[2]) + ((v)[1] + (v)[3]))
 #define lowest_bit(mask) __builtin_ctz(mask)
 #define prefetch(address) __builtin_prefetch(address)
 
 static inline float sum_floats(vfloat v) {
-    union { vfloat whole; VECTOR(float, 16) part[VECTOR_BYTES / 16]; } u = {v};
+    union { vfloat whole; qfloat part[VECTOR_BYTES / 16]; } u = {v};
     for (int i = 1; i < VECTOR_BYTES / 16; i++) u.part[0] += u.part[i];
-    return (u.part[0][0] + u.part[0][2]) + (u.part[0][1] + u.part[0][3]);
+    return sum_four(u.part[0]);
 }
 
 static inline double sum_doubles(vdouble v) {

@@ -5,22 +5,31 @@ from cython cimport floating
 cdef extern from "common/simd.h" nogil:
     ctypedef float vfloat
     ctypedef double vdouble
+    ctypedef float qfloat
+    ctypedef double qdouble
     enum:
         FLOAT_LANES
         DOUBLE_LANES
-        VECTOR_REGISTERS
     vfloat splat(float value)
     vfloat vmin(vfloat a, vfloat b)
     vfloat vmax(vfloat a, vfloat b)
     unsigned lanes_below(vfloat a, vfloat b)  # Bit i is set where a[i] < b[i].
     float sum_floats(vfloat v)
     double sum_doubles(vdouble v)
+    # These three are macros, which take a qfloat as well.
+    qdouble positive_part(qdouble v)
+    qdouble clip_to_unit(qdouble v)
+    double sum_four(qdouble v)
     int lowest_bit(unsigned mask)
     void prefetch(const void* address)
 
 ctypedef fused vector:
     vfloat
     vdouble
+
+ctypedef fused quad:
+    qfloat
+    qdouble
 
 
 cdef inline vector squared_gaps(const vector* a, const vector* b, Py_ssize_t count) noexcept nogil:
@@ -66,3 +75,24 @@ cdef inline void add_difference(
         add_gaps[vdouble, double](
             <vdouble*>out, weight, <vdouble*>a, <vdouble*>b, width // DOUBLE_LANES
         )
+
+
+cdef inline void prefetch_row(const floating* row, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(width * <Py_ssize_t>sizeof(floating) // 64):
+        prefetch(<char*>row + 64 * line)
+
+
+cdef inline double squared_norm(const double* row, Py_ssize_t width) noexcept nogil:
+    """For a row of any width."""
+    cdef Py_ssize_t n_quads = width // 4, i
+    cdef double total = 0
+    cdef qdouble squares
+    if n_quads:
+        squares = (<qdouble*>row)[0] * (<qdouble*>row)[0]
+        for i in range(1, n_quads):
+            squares += (<qdouble*>row)[i] * (<qdouble*>row)[i]
+        total = sum_four(squares)
+    for i in range(4 * n_quads, width):
+        total += row[i] * row[i]
+    return total

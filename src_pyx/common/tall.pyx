@@ -13,7 +13,7 @@ from common.blas cimport gemm
 from common.checks cimport require
 
 cdef enum:
-    BLOCK = 256
+    BLOCK = 384
 
 
 def multiply(

@@ -10,13 +10,18 @@ second each thread adds to the rows that it owns, in list order, so sums do not 
 
 from cython cimport floating
 from cython.parallel cimport prange
+from libc.string cimport memset
 
 from common.checks cimport require
-from common.simd cimport add_difference, is_padded, squared_distance
+from common.simd cimport (
+    add_difference, clip_to_unit, is_padded, positive_part, prefetch_row, qdouble, qfloat, quad,
+    squared_distance, sum_four,
+)
 
 cdef enum:
     CHUNK = 1024  # Pairs to a work item.
-    GROUP = 4  # Targets are padded to whole groups, which compile to vector code.
+    GROUP = 4  # Targets are padded to whole groups, each a `quad`.
+    AHEAD = 4  # Rows are fetched this many pairs early.
     STRIPE_BITS = 4  # A thread owns stripes of 16 rows,
     N_STRIPES = 64  # in a pattern that repeats after this many.
 
@@ -32,10 +37,6 @@ CHUNK_PAIRS, TARGET_GROUP = CHUNK, GROUP
 
 cdef inline bint owns(int thread, int n_threads, int row) noexcept nogil:
     return ((row >> STRIPE_BITS) & (N_STRIPES - 1)) * n_threads // N_STRIPES == thread
-
-
-cdef inline floating slope(floating excess, floating inverse_width) noexcept nogil:
-    return min(max(excess * inverse_width, <floating>0), <floating>1)
 
 
 def thresholds(
@@ -68,6 +69,8 @@ cdef Py_ssize_t keep_active(
     cdef int a, b
     cdef floating distance
     for i in range(n_pairs):
+        if width > 32 and i + AHEAD < n_pairs:
+            prefetch_row(embedded + pairs[2 * (i + AHEAD) + 1] * width, width)
         a, b = pairs[2 * i], pairs[2 * i + 1]
         distance = squared_distance(embedded + a * width, embedded + b * width, width)
         active[2 * count], active[2 * count + 1], terms[2 * count] = a, b, distance
@@ -76,38 +79,28 @@ cdef Py_ssize_t keep_active(
 
 
 cdef void weigh(
-    const floating* limits, Py_ssize_t k, floating width, floating corner, const int* active,
+    const quad* limits, Py_ssize_t n_groups, floating width, floating corner, const int* active,
     Py_ssize_t n_active, floating* terms, double* totals,
 ) noexcept nogil:
-    cdef floating hinge[2 * GROUP]
-    cdef floating smoothed[2 * GROUP]
-    cdef floating weights[2 * GROUP]
-    cdef floating excess[2 * GROUP]
-    cdef floating inverse_width = 1 / width, half = width / 2, weight, value
-    cdef Py_ssize_t i, j, group
-    cdef double total = 0
-    for j in range(2 * GROUP):
-        hinge[j] = smoothed[j] = 0
-    for i in range(n_active):
-        weight = 0
-        for group in range(k // GROUP):
-            for j in range(GROUP):
-                excess[j] = limits[active[2 * i] * k + group * GROUP + j] - terms[2 * i]
-                excess[GROUP + j] = limits[active[2 * i + 1] * k + group * GROUP + j] - terms[2 * i]
-            for j in range(2 * GROUP):
-                value = slope(excess[j], inverse_width)
-                weights[j] = value
-                hinge[j] += max(excess[j] - corner * width, <floating>0)
-                smoothed[j] += value * (excess[j] - half * value)
-            for j in range(GROUP):
-                weights[j] += weights[GROUP + j]
-            weight += (weights[0] + weights[2]) + (weights[1] + weights[3])
-        terms[2 * i + 1] = weight
-        total += weight
-    totals[HINGE], totals[SMOOTHED], totals[SLOPES] = 0, 0, total
-    for j in range(2 * GROUP):
-        totals[HINGE] += hinge[j]
-        totals[SMOOTHED] += smoothed[j]
+    cdef quad excess, slope, weight, hinge, smoothed, slopes, zero
+    cdef floating inverse_width = 1 / width, half = width / 2, offset = corner * width
+    cdef Py_ssize_t i, end, group
+    if quad is qfloat and floating is float or quad is qdouble and floating is double:
+        memset(&zero, 0, sizeof(zero))
+        hinge = smoothed = slopes = zero
+        for i in range(n_active):
+            weight = zero
+            for group in range(n_groups):
+                for end in range(2 * i, 2 * i + 2):
+                    excess = limits[active[end] * n_groups + group] - terms[2 * i]
+                    slope = clip_to_unit(excess * inverse_width)
+                    weight += slope
+                    hinge += positive_part(excess - offset)
+                    smoothed += slope * (excess - half * slope)
+            terms[2 * i + 1] = sum_four(weight)
+            slopes += weight
+        totals[HINGE], totals[SMOOTHED] = sum_four(hinge), sum_four(smoothed)
+        totals[SLOPES] = sum_four(slopes)
 
 
 def score(
@@ -134,8 +127,25 @@ def score(
             &embedded[0, 0], embedded.shape[1], &radii[0], &pairs[start, 0],
             min(<Py_ssize_t>CHUNK, n - start), &active[start, 0], &terms[start, 0],
         )
-        weigh(&limits[0, 0], limits.shape[1], <floating>width, <floating>corner,
-              &active[start, 0], counts[chunk], &terms[start, 0], &totals[chunk, 0])
+        if floating is float:
+            weigh[qfloat, float](
+                <qfloat*>&limits[0, 0], limits.shape[1] // GROUP, width, corner,
+                &active[start, 0], counts[chunk], &terms[start, 0], &totals[chunk, 0],
+            )
+        else:
+            weigh[qdouble, double](
+                <qdouble*>&limits[0, 0], limits.shape[1] // GROUP, width, corner,
+                &active[start, 0], counts[chunk], &terms[start, 0], &totals[chunk, 0],
+            )
+
+
+cdef inline void add_slopes(
+    quad* out, const quad* limits, Py_ssize_t n_groups, floating distance, floating inverse_width
+) noexcept nogil:
+    cdef Py_ssize_t group
+    if quad is qfloat and floating is float or quad is qdouble and floating is double:
+        for group in range(n_groups):
+            out[group] += clip_to_unit((limits[group] - distance) * inverse_width)
 
 
 cdef void push_chunk(
@@ -144,20 +154,27 @@ cdef void push_chunk(
     floating* forces, floating* target_weights, int thread, int n_threads,
 ) noexcept nogil:
     cdef int owned[2 * CHUNK + 1]
-    cdef floating slopes[GROUP]
-    cdef Py_ssize_t count = 0, i, j, group, end, a, b
+    cdef Py_ssize_t count = 0, i, end, a, b
     for end in range(2 * n_active):
         owned[count] = end
         count += owns(thread, n_threads, active[end])
     for i in range(count):
+        if width > 32 and i + AHEAD < count:
+            end = owned[i + AHEAD]
+            prefetch_row(rows + active[end | 1] * width, width)
+            prefetch_row(forces + active[end] * width, width)
         end = owned[i]
         a, b = active[end], active[end ^ 1]
-        add_difference(forces + a * width, terms[end | 1], rows + b * width, rows + a * width, width)
-        for group in range(k // GROUP):
-            for j in range(GROUP):
-                slopes[j] = slope(limits[a * k + group * GROUP + j] - terms[end & ~1], inverse_width)
-            for j in range(GROUP):
-                target_weights[a * k + group * GROUP + j] += slopes[j]
+        add_difference(
+            forces + a * width, terms[end | 1], rows + b * width, rows + a * width, width
+        )
+        if floating is float:
+            add_slopes[qfloat, float](<qfloat*>(target_weights + a * k), <qfloat*>(limits + a * k),
+                                      k // GROUP, terms[end & ~1], inverse_width)
+        else:
+            add_slopes[qdouble, double](<qdouble*>(target_weights + a * k),
+                                        <qdouble*>(limits + a * k), k // GROUP, terms[end & ~1],
+                                        inverse_width)
 
 
 def push(

@@ -20,7 +20,7 @@ cdef struct Scan:
     const double* radii
     const Py_ssize_t* order
     const Py_ssize_t* class_ends
-    Py_ssize_t width, capacity, max_panels
+    Py_ssize_t width, capacity, max_work
 
 cdef enum:
     # The columns of a task.
@@ -60,14 +60,14 @@ cdef void advance(const Scan* scan, Py_ssize_t* task, int* pairs, float* scratch
     cdef Block block
     cdef Py_ssize_t start = task[START], count = 0, position, row, i, slot
     cdef Py_ssize_t panel = max(task[NEXT_PANEL], scan.class_ends[start] // PANEL)
-    cdef Py_ssize_t stop = min(panel + scan.max_panels, (panels.n_rows + PANEL - 1) // PANEL)
+    cdef Py_ssize_t stop = (panels.n_rows + PANEL - 1) // PANEL
     start_block(&block, panels, scratch)
     for position in range(start, min(start + BLOCK, panels.n_rows)):
         row = scan.order[position]
         add_query(&block, panels, scan.rows + row * scan.width, scan.radii[row],
                   scan.class_ends[position], panels.n_rows)
     update_largest_radius(&block)
-    while panel < stop and count + BLOCK * PANEL <= scan.capacity:
+    while panel < stop and count + BLOCK * PANEL <= scan.capacity and block.work <= scan.max_work:
         for i in range(pass_stages(&block, panels, panel, pass_box(&block, panels, panel))):
             slot = block.alive[i]
             count += emit(scan, &block, panel, slot, scan.order[start + slot], pairs + 2 * count)
@@ -78,10 +78,10 @@ cdef void advance(const Scan* scan, Py_ssize_t* task, int* pairs, float* scratch
 def find(
     const double[:, ::1] rows, const double[::1] row_radii, const Py_ssize_t[::1] class_ends,
     const Py_ssize_t[::1] order, const Py_ssize_t[::1] stops, const float[:, :, ::1] values,
-    const float[:, :, ::1] boxes, const float[:, ::1] radii, Py_ssize_t max_panels,
+    const float[:, :, ::1] boxes, const float[:, ::1] radii, Py_ssize_t max_work,
     float[:, ::1] scratch, Py_ssize_t[:, ::1] tasks, int[:, :, ::1] pairs,
 ):
-    """Advance each task (first position, next panel, pairs found) by up to `max_panels`.
+    """Advance each task (first position, next panel, pairs found) by about `max_work` multiply-adds.
 
     Task t writes to pairs[t]. class_ends[p] is where the class of position p ends in `order`.
     One thread runs for each row of `scratch`.
@@ -98,6 +98,6 @@ def find(
     for i in range(tasks.shape[0]):
         require(0 <= tasks[i, START] < n and tasks[i, NEXT_PANEL] >= 0, "tasks within bounds")
     cdef Scan scan = Scan(panels, &rows[0, 0], &row_radii[0], &order[0], &class_ends[0],
-                          rows.shape[1], pairs.shape[1], max_panels)
+                          rows.shape[1], pairs.shape[1], max_work // PANEL)
     for i in prange(tasks.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         advance(&scan, &tasks[i, 0], &pairs[i, 0, 0], &scratch[threadid(), 0])

@@ -3,6 +3,7 @@
 from cython.parallel cimport prange
 
 from common.checks cimport require
+from common.simd cimport squared_norm
 from lmnn.sieve cimport BLOCK, BOX, PANEL, SLOTS, Panels, rounding_bound, view_panels
 
 PANEL_ROWS, BOX_COLUMNS, BLOCK_ROWS, BLOCK_SLOTS = <int>PANEL, BOX, BLOCK, SLOTS
@@ -152,10 +153,9 @@ cdef void pack_row(
     cdef float* radii = <float*>panels.radii + panel * (1 + PANEL)
     cdef double norm = 0, part
     for stage in range(panels.n_stages):
-        part = 0
+        part = squared_norm(row + start, panels.stops[stage] - start)
         for j in range(start, panels.stops[stage]):
             values[j * PANEL] = <float>(-2 * row[j])
-            part += row[j] * row[j]
         values[(n_columns + stage) * PANEL] = <float>part
         norm += part
         start = panels.stops[stage]

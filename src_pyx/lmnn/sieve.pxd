@@ -11,7 +11,9 @@ widened by a bound on the rounding error, so no true pair is lost; callers decid
 from libc.math cimport INFINITY
 
 from common.checks cimport require
-from common.simd cimport FLOAT_LANES, lanes_below, lowest_bit, splat, vfloat, vmax, vmin
+from common.simd cimport (
+    FLOAT_LANES, lanes_below, lowest_bit, splat, squared_norm, vfloat, vmax, vmin,
+)
 
 cdef extern from "common/simd.h":
     """
@@ -51,6 +53,7 @@ cdef struct Block:
     float largest_radius
     float* values  # [stage, SLOTS, the stage's columns]
     Py_ssize_t size
+    Py_ssize_t work  # Multiply-adds so far, in units of PANEL.
     Py_ssize_t begin[BLOCK]  # Each query meets the stored positions from begin to end.
     Py_ssize_t end[BLOCK]
     int alive[BLOCK + 16]
@@ -91,7 +94,7 @@ cdef inline void set_radius(
 cdef inline void start_block(Block* block, const Panels* panels, float* scratch) noexcept nogil:
     """Empty the block. `scratch` holds SLOTS * n_columns finite numbers."""
     cdef Py_ssize_t i, j
-    block.values, block.size = scratch, 0
+    block.values, block.size, block.work = scratch, 0, 0
     for j in range(BOX):
         block.box[0][j], block.box[1][j] = INFINITY, -INFINITY
         for i in range(BLOCK):
@@ -116,7 +119,7 @@ cdef inline void add_query(
         values = block.values + start * SLOTS + slot * (stop - start)
         for j in range(start, stop):
             values[j - start] = <float>row[j]
-            norm += row[j] * row[j]
+        norm += squared_norm(row + start, stop - start)
         block.norms[stage][slot] = <float>norm
         start = stop
     for j in range(min(panels.n_columns, <Py_ssize_t>BOX)):
@@ -148,6 +151,7 @@ cdef inline Py_ssize_t pass_box(Block* block, const Panels* panels, Py_ssize_t p
         apart += step * step
     if apart > max(block.largest_radius, panel_radius):
         return 0
+    block.work += block.size
     for group in range((block.size + FLOAT_LANES - 1) // FLOAT_LANES):
         total = splat(0)
         for j in range(width):
@@ -177,6 +181,7 @@ cdef inline Py_ssize_t pass_stage(
     cdef int slots[TILE_ROWS]
     cdef vfloat sums[TILE_ROWS][PANEL_VECTORS]
     cdef vfloat least
+    block.work += n_alive * width
     for i in range(TILE_ROWS):
         block.alive[n_alive + i] = BLOCK
     for tile in range((n_alive + TILE_ROWS - 1) // TILE_ROWS):

@@ -1,0 +1,101 @@
+"""Sums of hinges over batches of pairs; src_pyx/lmnn/hinges.pyx has the formulas."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lt_fast._core import tall
+from lt_fast._core.threads import threads_for
+from lt_fast._kernels.lmnn import hinges
+
+
+class Smoothing(NamedTuple):
+    """A triplet's slope rises from 0 to 1 over `width`, and is `corner` where its hinge begins."""
+
+    width: float
+    corner: float
+
+    @property
+    def margin(self) -> float:
+        return 1 + self.width * self.corner
+
+
+class Kept(NamedTuple):
+    """The pairs of a batch that have a slope: counts[c] of them at the start of each chunk c."""
+
+    pairs: NDArray
+    terms: NDArray  # Each one's squared distance and sum of slopes.
+    counts: NDArray
+
+
+def _threads(n_pairs: int, rows: NDArray) -> int:
+    return threads_for(n_pairs * 4 * (rows.shape[1] + 32))
+
+
+def thresholds(embedded: NDArray, targets: NDArray, margin: float) -> tuple[NDArray, NDArray]:
+    """The squared distance to each target plus the margin, and each row's largest: its radius."""
+    limits, radii = np.empty(targets.shape, embedded.dtype), np.empty(len(targets), embedded.dtype)
+    hinges.thresholds(embedded, targets, margin, limits, radii, _threads(targets.size, embedded))
+    return limits, radii
+
+
+def score(
+    embedded: NDArray, limits: NDArray, radii: NDArray, smoothing: Smoothing, pairs: NDArray
+) -> tuple[NDArray, Kept]:
+    """The sums of the hinges, of the smoothed hinges and of the slopes; and the active pairs."""
+    n_chunks = -(-len(pairs) // hinges.CHUNK_PAIRS)
+    totals, counts = np.empty((n_chunks, 3)), np.empty(n_chunks, np.intp)
+    kept = Kept(np.empty_like(pairs), np.empty(pairs.shape, limits.dtype), counts)
+    n_threads = _threads(len(pairs), embedded)
+    hinges.score(embedded, limits, radii, *smoothing, pairs, *kept, totals, n_threads)
+    return totals.sum(axis=0), kept
+
+
+def add_pull(rows: NDArray, targets: NDArray, weights: NDArray, forces: NDArray) -> NDArray:
+    """Add to forces.T @ rows the weighted outer products of the differences to the targets."""
+    hinges.pull(rows, targets, weights, forces, _threads(targets.size, rows))
+    return forces
+
+
+class HingeSums:
+    """Adds up the hinges of an embedding of X, batch by batch, and their `forces` on `rows`.
+
+    With X as `rows`, forces.T @ X is the gradient in M. With the embedding, it is half that in L.
+    """
+
+    def __init__(
+        self,
+        embedded: NDArray,
+        targets: NDArray,
+        smoothing: Smoothing,
+        rows: NDArray,
+        forces: NDArray,
+    ) -> None:
+        self.embedded, self.targets, self.smoothing = embedded, targets, smoothing
+        self.rows, self.forces = rows, forces
+        self.limits, self.radii = thresholds(embedded, targets, smoothing.margin)
+        self.target_weights = np.zeros_like(self.limits)
+        self.totals, self.n_active = np.zeros(3), 0
+        tall.clear(forces)
+
+    def add(self, pairs: NDArray) -> Kept:
+        totals, kept = score(self.embedded, self.limits, self.radii, self.smoothing, pairs)
+        n_active = int(kept.counts.sum())
+        sums = self.forces, self.target_weights
+        n_threads = _threads(2 * n_active, self.rows)
+        hinges.push(self.rows, self.limits, self.smoothing.width, *kept, *sums, n_threads)
+        self.totals += totals
+        self.n_active += n_active
+        return kept
+
+    def sample_slopes(self, kept: Kept, n_pairs: int) -> NDArray:
+        """The slopes strictly between 0 and 1, among about `n_pairs` of the active pairs."""
+        places = np.arange(0, len(kept.pairs), 1 + kept.counts.sum() // n_pairs)
+        places = places[places % hinges.CHUNK_PAIRS < kept.counts[places // hinges.CHUNK_PAIRS]]
+        excess = self.limits[kept.pairs[places]] - kept.terms[places, :1, None]
+        return excess[(excess > 0) & (excess < self.smoothing.width)] / self.smoothing.width
+
+    def finish(self) -> NDArray:
+        """The forces, with those of the targets added."""
+        return add_pull(self.rows, self.targets, self.target_weights, self.forces)
