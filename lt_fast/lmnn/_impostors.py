@@ -37,7 +37,9 @@ class Scanner:
         A batch is an int32 array [n_pairs, 2] of at most 1.4 million pairs.
         """
         order = grow_tree(embedded, np.arange(len(radii)), self.bounds).order
-        stored = embedded, radii, self.class_ends, *self.packed.fill(embedded, order, radii)
+        packed = self.packed.with_useful_stops(embedded, radii).fill(embedded, order, radii)
+        stored = embedded, radii, self.class_ends, *packed
+        # The sieve is several times faster than a matrix product, and its blocks are dear to load.
         max_work = int(4 * WORK_PER_CALL / len(self.found))
         tasks = np.zeros((len(self.starts), 3), np.intp)  # First position, next panel, pairs found.
         tasks[:, 0] = self.starts
@@ -45,8 +47,15 @@ class Scanner:
         while len(tasks):
             running = tasks[:TASKS_PER_CALL]
             impostors.find(*stored, max_work, self.scratch, running, self.found)
-            batch.append(np.concatenate([self.found[t, :n] for t, n in enumerate(running[:, 2])]))
+            batch.append(self._merge(running[:, 2]))
             tasks = tasks[tasks[:, 1] < count_panels(len(radii))]
             if sum(map(len, batch)) >= MIN_BATCH or not len(tasks):
                 yield np.concatenate(batch)
                 batch = []
+
+    def _merge(self, counts: NDArray) -> NDArray:
+        starts = group_bounds(counts)
+        merged = np.empty((starts[-1], 2), np.intc)
+        n_threads = threads_for(len(merged) * 128)
+        impostors.merge(self.found, starts, len(self.class_ends), merged, n_threads)
+        return merged

@@ -1,5 +1,6 @@
 """Rows laid out for the float32 sieve of src_pyx/lmnn/sieve.pxd."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,17 @@ class Panels(NamedTuple):
     values: NDArray
     boxes: NDArray
     radii: NDArray
+
+    def with_useful_stops(self, rows: NDArray, radii: NDArray) -> "Panels":
+        """The same memory, less the stages after which a typical pair is still within its radius."""
+        if len(self.stops) == 1:
+            return self
+        step = 1 + len(rows) // 64
+        typical_distances = 2 * rows[::step].var(axis=0).cumsum()[self.stops - 1]
+        useful = typical_distances > radii[::step].mean()
+        stops = np.append(self.stops[:-1][useful[:-1]], self.stops[-1])
+        shape = len(self.values), stops[-1] + len(stops), panels.PANEL_ROWS
+        return self._replace(stops=stops, values=self.values.ravel()[: prod(shape)].reshape(shape))
 
     def fill(self, rows: NDArray, order: NDArray, radii: NDArray | None = None) -> "Panels":
         self.order[:] = order

@@ -18,7 +18,7 @@ from lt_fast.lmnn._panels import group_bounds, grow_tree
 # A direction with less than this share of the largest variance holds only rounding error.
 NEGLIGIBLE = 1e-13
 # The share of a column's variance in its penalty unit, which keeps that unit above zero.
-VARIANCE_SHARE = 0.05
+VARIANCE_SHARE = 0.3
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ from lt_fast.lmnn._problem import Problem, build_problem, normalize
 from lt_fast.lmnn._solver import Outcome, Progress, Solver
 from lt_fast.lmnn._start import choose_start
 
-AUTO_ALPHA_PER_TARGET = 2.0
 FLOATS = [np.float64, np.float32]
 
 
@@ -48,7 +47,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The weight of the hinges.
     alpha : float or "auto", default="auto"
         The weight of the penalty, which does not depend on the columns' units. 0 gives the
-        textbook problem. "auto" is twice the mean number of targets of a row.
+        textbook problem. "auto" is the mean number of targets of a row.
     tol : float, default=1e-2
         Stop once `duality_gap_` is at most this.
     max_iter : int, default=10000
@@ -218,7 +217,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if not (n_targets := np.count_nonzero(targets != NO_TARGET)):
             raise ValueError("No class in y has two distinct rows of X, so no row has a target.")
         automatic = isinstance(self.alpha, str)
-        self.alpha_ = float(AUTO_ALPHA_PER_TARGET * n_targets / len(X) if automatic else self.alpha)
+        self.alpha_ = float(n_targets / len(X) if automatic else self.alpha)
         weights = float(self.push_weight), self.alpha_
         problem = build_problem(rows, scale, X.shape[1], labels, targets, *weights)
         self.target_neighbors_, self.penalty_scale_ = targets, problem.units

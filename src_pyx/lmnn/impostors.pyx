@@ -29,6 +29,10 @@ cdef enum:
     N_FOUND
     TASK_WIDTH
 
+cdef enum:
+    TEAM = 16  # Tasks whose rows fit in cache together.
+    BUCKETS = 4096
+
 
 cdef inline Py_ssize_t emit(
     const Scan* scan, const Block* block, Py_ssize_t panel, Py_ssize_t slot, Py_ssize_t row,
@@ -101,3 +105,49 @@ def find(
                           rows.shape[1], pairs.shape[1], max_work // PANEL)
     for i in prange(tasks.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         advance(&scan, &tasks[i, 0], &pairs[i, 0, 0], &scratch[threadid(), 0])
+
+
+cdef void merge_team(
+    const int* found, Py_ssize_t capacity, const Py_ssize_t* starts, Py_ssize_t n_tasks, int shift,
+    int* out,
+) noexcept nogil:
+    """A counting sort by the leading bits of the second row."""
+    cdef int places[BUCKETS]
+    cdef int total = 0, bucket
+    cdef Py_ssize_t task, i
+    cdef const int* pair
+    for bucket in range(BUCKETS):
+        places[bucket] = 0
+    for task in range(n_tasks):
+        for i in range(starts[task + 1] - starts[task]):
+            places[(found[2 * (task * capacity + i) + 1] >> shift) & (BUCKETS - 1)] += 1
+    for bucket in range(BUCKETS):
+        places[bucket], total = total, total + places[bucket]
+    for task in range(n_tasks):
+        for i in range(starts[task + 1] - starts[task]):
+            pair = found + 2 * (task * capacity + i)
+            bucket = (pair[1] >> shift) & (BUCKETS - 1)
+            out[2 * places[bucket]], out[2 * places[bucket] + 1] = pair[0], pair[1]
+            places[bucket] += 1
+
+
+def merge(
+    const int[:, :, ::1] found, const Py_ssize_t[::1] starts, Py_ssize_t n_rows, int[:, ::1] out,
+    int n_threads,
+):
+    """Join the tasks' pairs, of which task t has starts[t + 1] - starts[t].
+
+    They are reordered so that a later pass fetches a second row once for a whole team of tasks.
+    """
+    cdef Py_ssize_t n_tasks = starts.shape[0] - 1, task
+    cdef int shift = 0
+    require(0 < n_tasks <= found.shape[0] and found.shape[2] == out.shape[1] == 2
+            and starts[0] == 0 and starts[n_tasks] == out.shape[0], "room for each pair")
+    for task in range(n_tasks):
+        require(0 <= starts[task + 1] - starts[task] <= found.shape[1], "counts within capacity")
+    while n_rows >> shift >= BUCKETS:
+        shift += 1
+    for task in prange(0, n_tasks, TEAM, nogil=True, schedule="dynamic", num_threads=n_threads):
+        if starts[task] < out.shape[0]:
+            merge_team(&found[task, 0, 0], found.shape[1], &starts[task],
+                       min(<Py_ssize_t>TEAM, n_tasks - task), shift, &out[starts[task], 0])
