@@ -52,10 +52,12 @@ def score(
     return totals.sum(axis=0), kept
 
 
-def add_pull(rows: NDArray, targets: NDArray, weights: NDArray, forces: NDArray) -> NDArray:
-    """Add to forces.T @ rows the weighted outer products of the differences to the targets."""
-    hinges.pull(rows, targets, weights, forces, _threads(targets.size, rows))
-    return forces
+def pull_forces(rows: NDArray, targets: NDArray, out: NDArray) -> NDArray:
+    """The matrix F for which F.T @ rows sums the outer products of the differences to targets."""
+    tall.clear(out)
+    weights = np.ones(targets.shape, rows.dtype)
+    hinges.pull(rows, targets, weights, out, _threads(targets.size, rows))
+    return out
 
 
 class HingeSums:
@@ -98,4 +100,6 @@ class HingeSums:
 
     def finish(self) -> NDArray:
         """The forces, with those of the targets added."""
-        return add_pull(self.rows, self.targets, self.target_weights, self.forces)
+        n_threads = _threads(self.targets.size, self.rows)
+        hinges.pull(self.rows, self.targets, self.target_weights, self.forces, n_threads)
+        return self.forces

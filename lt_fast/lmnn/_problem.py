@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 
 from lt_fast._core import tall
 from lt_fast._kernels.lmnn.hinges import TARGET_GROUP
-from lt_fast.lmnn._hinges import add_pull
+from lt_fast.lmnn._hinges import pull_forces
 from lt_fast.lmnn._neighbors import NO_TARGET
 from lt_fast.lmnn._panels import group_bounds, grow_tree
+from lt_fast.lmnn._units import penalty_units, reciprocal
 
 # A direction with less than this share of the largest variance holds only rounding error.
 NEGLIGIBLE = 1e-13
-# The share of a column's variance in its penalty unit, which keeps that unit above zero.
-VARIANCE_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -82,47 +81,25 @@ def _padded(targets: NDArray) -> NDArray:
     return padded
 
 
-def _pull_forces(rows: NDArray, targets: NDArray, out: NDArray) -> NDArray:
-    """The matrix F for which F.T @ rows sums the outer products of the differences to targets."""
-    tall.clear(out)
-    return add_pull(rows, targets, np.ones(targets.shape), out)
-
-
-def _penalty_units(target_variances: NDArray, variances: NDArray) -> NDArray:
-    """Column scales under which the mean squared distance to a target is 1; 0 if constant."""
-    squares = np.maximum(target_variances + VARIANCE_SHARE * variances, 0)
-    varying = squares > 0
-    return np.sqrt(squares * (np.sum(target_variances[varying] / squares[varying]) or 1))
-
-
 def _span(
-    rows: NDArray, mean: NDArray, forces: NDArray, n_targets: int
-) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """The penalty's units; and in those, an orthonormal basis of the rows' span, the variance
-    along each of its vectors, and the mean outer product of the differences to targets.
+    rows: NDArray, mean: NDArray, forces: NDArray, inverse_units: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """In the penalty's units: an orthonormal basis of the rows' span, the variance along each of
+    its vectors, and forces.T @ rows in that basis.
     """
     n_rows, n_columns = len(rows), len(mean)
     if n_columns > n_rows:
-        centred, forces = rows[:, :n_columns] - mean, forces[:, :n_columns] / n_targets
-        units = _penalty_units(np.sum(forces * centred, axis=0), centred.var(axis=0))
-        inverse = _reciprocal(units)
-        left, spreads, right = np.linalg.svd(centred * inverse, full_matrices=False)
+        scaled = (rows[:, :n_columns] - mean) * inverse_units
+        left, spreads, right = np.linalg.svd(scaled, full_matrices=False)
         variances, basis = spreads**2 / n_rows, right.T
-        pull = (forces * inverse @ basis).T @ (left * spreads)
+        pull = (forces[:, :n_columns] * inverse_units @ basis).T @ (left * spreads)
     else:
-        shape = n_columns, n_columns
-        covariance = tall.cross(rows, rows, shape) / n_rows - np.outer(mean, mean)
-        pull = tall.cross(forces, rows, shape) / n_targets
-        units = _penalty_units(np.diag(pull), np.diag(covariance))
-        inverse = np.outer(_reciprocal(units), _reciprocal(units))
-        variances, basis = np.linalg.eigh(covariance * inverse)
-        pull = basis.T @ (pull * inverse) @ basis
+        scaling = np.outer(inverse_units, inverse_units)
+        covariance = tall.cross(rows, rows, scaling.shape) / n_rows - np.outer(mean, mean)
+        variances, basis = np.linalg.eigh(covariance * scaling)
+        pull = basis.T @ (tall.cross(forces, rows, scaling.shape) * scaling) @ basis
     kept = variances > NEGLIGIBLE * variances.max()
-    return units, basis[:, kept], variances[kept], pull[np.ix_(kept, kept)]
-
-
-def _reciprocal(units: NDArray) -> NDArray:
-    return np.divide(1, units, out=np.zeros_like(units), where=units > 0)
+    return basis[:, kept], variances[kept], pull[np.ix_(kept, kept)]
 
 
 def build_problem(
@@ -139,9 +116,11 @@ def build_problem(
     targets = _padded(targets)
     mean = (np.ones(len(rows)) @ rows)[:n_columns] / len(rows)
     spare = tall.padded_zeros(*rows.shape)
-    units, basis, variances, pull = _span(rows, mean, _pull_forces(rows, targets, spare), n_targets)
+    units = penalty_units(rows, targets, n_targets, spare)[:n_columns]
+    forces = pull_forces(rows, targets, spare)
+    basis, variances, pull = _span(rows, mean, forces, reciprocal(units))
 
-    costs, axes = np.linalg.eigh(pull)
+    costs, axes = np.linalg.eigh(pull / n_targets)
     costs, axes = costs[::-1], axes[:, ::-1]
     covariance = (axes.T * variances) @ axes
     idle = costs <= NEGLIGIBLE * max(costs[0], variances.max() / 100)
@@ -149,7 +128,7 @@ def build_problem(
     costs = np.where(idle, 1e-4 * np.diag(covariance), costs) + 2 * alpha / n_targets
     gains = 1 / np.sqrt(costs)
     basis = basis @ axes
-    to_solver = _reciprocal(units)[:, None] * basis * gains
+    to_solver = reciprocal(units)[:, None] * basis * gains
     covariance *= np.outer(gains, gains)
 
     # Rows that are near each other meet in pairs, so they are stored near each other.
@@ -164,7 +143,7 @@ def build_problem(
     whitened = tall.multiply(tall.gather(rows, mean, order=order, out=spare), to_solver)
     # Measured again, so that the certificate does not rest on the whitening being exact.
     spare = spare.ravel()[: whitened.size].reshape(whitened.shape)
-    pull = tall.cross(_pull_forces(whitened, targets, spare), whitened, covariance.shape)
+    pull = tall.cross(pull_forces(whitened, targets, spare), whitened, covariance.shape)
     return Problem(
         rows=whitened,
         labels=labels[order],

@@ -16,12 +16,14 @@ ROW_GROUP = 16  # The kernels pad to this, so fewer rows would save nothing.
 DROPPED, ADDED = 0.03, 0.01
 # Dropping rows loses what the optimiser knows of them, so it must shrink L at least to this.
 WORTHWHILE = 0.45
-DEAD = 1e-8
+DEAD = 1e-8  # A row this much fainter than a fresh one would take too long to grow back.
 
 
 class Refit(NamedTuple):
-    L: NDArray
-    mixing: NDArray  # Takes the old rows to those of the new ones that are not fresh.
+    """The new factor is mixing @ L + fresh, where each row comes from one term alone."""
+
+    mixing: NDArray
+    fresh: NDArray
 
 
 def refit_rank(
@@ -39,17 +41,19 @@ def refit_rank(
     strong = mixing[:n_strong] @ L
     unused = np.linalg.qr(strong.T, mode="complete")[0][:, n_strong:]
     # The objective's slope in M along each unused direction, most wanted first.
-    slopes, directions = np.linalg.eigh(unused.T @ (problem.pull - push) @ unused)
+    gradient = problem.pull - push + 2 * problem.alpha * problem.penalty_weights**2 * (L.T @ L)
+    slopes, directions = np.linalg.eigh(unused.T @ gradient @ unused)
     fresh = (unused @ directions).T
     n_wanted = np.count_nonzero(slopes < 0.1 * _along(fresh, problem.pull))
     n_rows = min((n_strong + n_wanted) // ROW_GROUP * ROW_GROUP + ROW_GROUP, max_rows)
     if n_rows <= WORTHWHILE * len(L):
-        return Refit(mixing[:n_rows] @ L, mixing[:n_rows])
+        return Refit(mixing[:n_rows], np.zeros((n_rows, problem.rank)))
     if not (slopes < 0).any() or (n_rows <= len(L) and not has_dead_row):
         return None
     fresh = fresh[: n_rows - n_strong]
     fresh *= np.sqrt(ADDED * allowance / len(fresh) / _along(fresh, problem.covariance))[:, None]
-    return Refit(np.vstack([strong, fresh]), np.pad(mixing[:n_strong], [(0, len(fresh)), (0, 0)]))
+    mixing = np.pad(mixing[:n_strong], [(0, len(fresh)), (0, 0)])
+    return Refit(mixing, np.pad(fresh, [(n_strong, 0), (0, 0)]))
 
 
 def _along(directions: NDArray, matrix: NDArray) -> NDArray:

@@ -28,7 +28,6 @@ LONGEST_REACH = 0.8  # How far a round may move L, relative to L.
 PAIRS_PER_ACTIVE, PAIRS_PER_TARGET, FEW_PAIRS = 3.5, 6, 20_000
 SINGLE_NOISE, DOUBLE_NOISE = 1e-6, 1e-14  # Relative rounding error of the objective.
 MAX_STALLS = 3
-DEBUG = False
 
 
 class Outcome(Enum):
@@ -90,8 +89,6 @@ class Solver:
             start, shrink = self._prepare_round()
             self._rescan(start, self._descend(start, shrink))
             self._certify()
-            if DEBUG:
-                print(f"{self.n_iter} F={self.state.objective:.6g} gap={self.gap:.3g} S={self.state.smoothed:.6g} blur={self._blur():.2g} w={self.smoothing[0]:.2g},{self.smoothing[1]:.2g} reach={self.reach:.2g} pairs={self.working.n_pairs} act={self.state.n_active} {self.dtype.__name__} dbar={self.problem.mean_target_distance(self.working.L):.3g} r={len(self.working.L)}")
         return self.working.L, outcome
 
     def _outcome(self) -> Outcome | None:
@@ -106,18 +103,26 @@ class Solver:
 
     def _prepare_round(self) -> tuple[Point, float]:
         """Adjust the rank and the smoothing; return the start, and how far to shrink its gradient."""
-        L, blur = self.working.L, self._blur()
-        if refit := refit_rank(self.problem, L, self.state.push, self.gap, self.max_rows):
-            L = refit.L
-            self.optimizer.mix_rows(refit.mixing)
+        start, blur = self._refit_rank(), self._blur()
         # Descent closes the gap down to the blur, about as fast as it shrinks the gradient.
         closable = self.gap - blur if self.convex else self.gain
         shrink = min(max(self.tol - blur, blur) / self.gap, 0.5) if self.convex else 0.01
         if blur > 0.7 * self.tol and closable < min(4 * blur, 0.2):
             self._sharpen(blur)
-            return Point(L, *self._smoothed(L)), min(shrink, 0.1)
-        known = self.state.smoothed, self.state.gradient
-        return Point(L, *(self._smoothed(L) if refit else known)), shrink
+            return Point(start.L, *self._smoothed(start.L)), min(shrink, 0.1)
+        return start, shrink
+
+    def _refit_rank(self) -> Point:
+        """Change the rows of L if that is advised, and undoes little of the last round's gain."""
+        L, state = self.working.L, self.state
+        if refit := refit_rank(self.problem, L, state.push, self.gap, self.max_rows):
+            for size in (1, 0.03, 0.001) if refit.fresh.any() else (0,):
+                trial = refit.mixing @ L + size * refit.fresh
+                point = Point(trial, *self._smoothed(trial))
+                if self._relative(point.value - state.smoothed) < min(self.gain, self.gap) / 4:
+                    self.optimizer.mix_rows(refit.mixing)
+                    return point
+        return Point(L, state.smoothed, state.gradient)
 
     def _blur(self) -> float:
         return self._relative(self.state.smoothing_gap)
@@ -126,7 +131,9 @@ class Solver:
         return amount / max(self.state.objective, self.problem.push_weight)
 
     def _affordable_pairs(self, n_active: int) -> float:
-        return max(PAIRS_PER_ACTIVE * n_active, PAIRS_PER_TARGET * self.problem.n_targets, FEW_PAIRS)
+        return max(
+            PAIRS_PER_ACTIVE * n_active, PAIRS_PER_TARGET * self.problem.n_targets, FEW_PAIRS
+        )
 
     def _scan(self, probe: Probe, n_active: int) -> WorkingSet:
         margin = self.smoothing.margin
@@ -197,8 +204,6 @@ class Solver:
                 state = self._evaluate(working)
                 if state.smoothed <= start.value + noise:
                     break
-            if DEBUG:
-                print("   cut back", n_active <= limit)
         self.working, self.state = working, state
         if share < 1:
             self.reach = max(share, 0.003) * distance

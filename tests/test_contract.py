@@ -1,0 +1,252 @@
+"""What every public estimator does with awkward and bad input."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import estimator_checks
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from lt_fast.lmnn import LMNN, LMNNClassifier
+from tests.data import blobs
+
+ESTIMATORS = [LMNN(), LMNNClassifier()]
+METHODS = ["transform", "predict", "predict_proba"]
+
+
+@pytest.fixture(params=ESTIMATORS, ids=repr)
+def estimator(request):
+    return clone(request.param)
+
+
+def outputs(model, X):
+    return {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+
+
+def assert_same(actual, expected, tolerance=0.0):
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        assert_allclose(actual[name], expected[name], rtol=tolerance, atol=tolerance, err_msg=name)
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_dataframe_column_names_consistency",
+        "check_get_feature_names_out_error",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_global_output_transform_pandas",
+    ],
+)
+def test_scikit_learn_checks_of_names(estimator, check):
+    getattr(estimator_checks, check)(type(estimator).__name__, estimator)
+
+
+def read_only(X, path):
+    X = X.copy()
+    X.flags.writeable = False
+    return X
+
+
+def memory_mapped(X, path):
+    np.save(path / "X.npy", X)
+    return np.load(path / "X.npy", mmap_mode="r")
+
+
+def unaligned(X, path):
+    return np.frombuffer(b"\0" + X.tobytes(), offset=1).reshape(X.shape)
+
+
+CONTAINERS = {
+    "list": lambda X, path: X.tolist(),
+    "frame": lambda X, path: pd.DataFrame(X).add_prefix("x"),
+    "nullable frame": lambda X, path: pd.DataFrame(X).astype("Int64"),
+    "object": lambda X, path: X.astype(object),
+    "int64": lambda X, path: X.astype(np.int64),
+    "uint8": lambda X, path: X.astype(np.uint8),
+    "float16": lambda X, path: X.astype(np.float16),
+    "float32": lambda X, path: X.astype(np.float32),
+    "big-endian": lambda X, path: X.astype(">f8"),
+    "Fortran": lambda X, path: np.asfortranarray(X),
+    "strided": lambda X, path: X.repeat(2, axis=0).repeat(2, axis=1)[::2, ::2],
+    "read-only": read_only,
+    "memory-mapped": memory_mapped,
+    "unaligned": unaligned,
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_any_container_gives_the_same_result(estimator, container, tmp_path):
+    X, y = blobs()
+    X = np.round(X * 20 + 128)
+    held = CONTAINERS[container](X.copy(), tmp_path)
+    expected = outputs(clone(estimator).fit(X, y), X)
+    actual = outputs(estimator.fit(held, y.tolist()), held)
+    assert_same(actual, expected, 1e-5 if container == "float32" else 1e-12)
+    assert_array_equal(np.asarray(held, dtype=float), X)
+    for name in actual.keys() - {"predict"}:
+        assert actual[name].dtype == (np.float32 if container == "float32" else np.float64)
+
+
+def test_booleans_count_as_zero_and_one(estimator):
+    X, y = blobs(n_columns=9)
+    expected = outputs(clone(estimator).fit((X > 0) * 1.0, y), (X > 0) * 1.0)
+    assert_same(outputs(estimator.fit(X > 0, y), X > 0), expected)
+
+
+@pytest.mark.parametrize("names", [["a", "bb", "c"], [-7, -1, 4], [2, 50, 2**40], [0.0, 1.0, 5.0]])
+@pytest.mark.parametrize("holder", [np.array, list, pd.Series, pd.Categorical])
+def test_any_labels_work(estimator, names, holder):
+    X, y = blobs()
+    expected = outputs(clone(estimator).fit(X, y), X)
+    actual = outputs(estimator.fit(X, holder([names[label] for label in y])), X)
+    if "predict" in expected:
+        assert_array_equal(actual.pop("predict"), np.array(names)[expected.pop("predict")])
+    assert_same(actual, expected)
+
+
+def test_reordered_columns_are_refused(estimator):
+    X, y = blobs()
+    frame = pd.DataFrame(X).add_prefix("x")
+    estimator.fit(frame, y)
+    for name in outputs(estimator, frame):
+        with pytest.raises(ValueError, match="same order"):
+            getattr(estimator, name)(frame.iloc[:, ::-1])
+
+
+def with_last(X, value):
+    X = X.astype(type(value) if isinstance(value, float) else object)
+    X.flat[-1] = value
+    return X
+
+
+BAD_DATA = {
+    "NaN": (lambda X, y: (with_last(X, np.nan), y), "X contains NaN"),
+    "infinity": (lambda X, y: (with_last(X, np.inf), y), "X contains infinity"),
+    "None": (lambda X, y: (with_last(X, None), y), "X contains NaN"),
+    "None in a list": (lambda X, y: (with_last(X, None).tolist(), y), "X contains NaN"),
+    "NaN label": (lambda X, y: (X, with_last(y, np.nan)), "y contains NaN"),
+    "None label": (lambda X, y: (X, with_last(y.astype(str), None)), "y must hold"),
+    "real labels": (lambda X, y: (X, X[:, 0]), "continuous"),
+    "no rows": (lambda X, y: (X[:0], y[:0]), "0 sample"),
+    "no columns": (lambda X, y: (X[:, :0], y), "0 feature"),
+    "lengths": (lambda X, y: (X, y[1:]), "inconsistent numbers of samples"),
+    "one class": (lambda X, y: (X, y * 0), "y holds only one class"),
+    "sparse": (lambda X, y: (sparse.csr_array(X), y), "[Ss]parse"),
+}
+
+
+@pytest.mark.parametrize("fault", BAD_DATA)
+@pytest.mark.parametrize("fitted", [False, True])
+def test_bad_data_is_named_and_changes_nothing(estimator, fault, fitted):
+    if fitted:
+        estimator.fit(*blobs())
+    before, (spoil, message) = pickle.dumps(estimator), BAD_DATA[fault]
+    with pytest.raises((ValueError, TypeError), match=message):
+        estimator.fit(*spoil(*blobs(n_columns=7)))
+    assert pickle.dumps(estimator) == before
+
+
+@pytest.mark.parametrize("value", [-1, np.nan, np.inf, "nonsense", [1, 2]], ids=repr)
+def test_every_parameter_refuses_nonsense_by_name(estimator, value):
+    for name in estimator.get_params():
+        model = clone(estimator).set_params(**{name: value})
+        with pytest.raises((ValueError, TypeError), match=name):
+            model.fit(*blobs())
+        assert not [attribute for attribute in vars(model) if attribute.endswith("_")]
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift"), [(1e6, 0), (1e-6, 0), (1e150, 0), (1e-150, 0), (1, 1e8)]
+)
+def test_units_and_offsets_change_nothing(estimator, scale, shift):
+    X, y = blobs(300)
+    expected = outputs(clone(estimator).fit(X[:200], y[:200]), X[200:])
+    X = X * scale + shift
+    actual = outputs(estimator.fit(X[:200], y[:200]), X[200:])
+    for result in actual, expected:
+        result["transform"] -= result["transform"][0].copy()
+    assert_same(actual, expected, 1e-4)
+
+
+@pytest.mark.parametrize("n_columns", [5, 100])
+def test_constant_repeated_and_surplus_columns(estimator, n_columns):
+    X, y = blobs(60, n_columns)
+    X = np.column_stack([X, X[:, 0], np.full(60, 0.1)])
+    estimator.fit(X, y)
+    fitted = [value for name, value in vars(estimator).items() if name.endswith("_")]
+    for value in *fitted, outputs(estimator, X):
+        for array in value.values() if isinstance(value, dict) else [value]:
+            assert np.isfinite(array).all()
+
+
+def test_the_iteration_cap_warns_with_advice(estimator):
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        estimator.set_params(max_iter=2).fit(*blobs())
+    assert estimator.n_iter_ == 2
+
+
+@pytest.mark.parametrize(
+    "seed", [lambda: 3, lambda: np.random.default_rng(3), lambda: np.random.RandomState(3)]
+)
+def test_the_same_seed_gives_the_same_result(estimator, seed):
+    X, y = blobs()
+    estimator.set_params(init="random")
+    first, second, other = (
+        outputs(clone(estimator).set_params(random_state=state).fit(X, y), X)
+        for state in (seed(), seed(), 4)
+    )
+    assert_same(first, second)
+    assert not np.array_equal(first["transform"], other["transform"])
+
+
+def test_the_thread_count_changes_nothing(estimator, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")  # Allows more threads than CPUs.
+    X, y = blobs(4000, 40, 5, spread=0.5)
+    results = []
+    for n_threads in 1, 2, 5:
+        with threadpool_limits(n_threads, "openmp"):
+            results.append(outputs(estimator.fit(X, y), X) | {"n_iter": estimator.n_iter_})
+    assert_same(results[1], results[0])
+    assert_same(results[2], results[0])
+
+
+def test_python_threads_do_not_disturb_each_other(estimator):
+    X, y = blobs(1500, 20, spread=0.5)
+    shared = clone(estimator).fit(X, y)
+
+    def job(start):
+        return outputs(clone(estimator).fit(X[start:], y[start:]), X), outputs(shared, X[start:])
+
+    pools, expected = threadpool_info(), [job(start) for start in range(8)]
+    with ThreadPoolExecutor(4) as executor:
+        for actual, wanted in zip(executor.map(job, range(8)), expected, strict=True):
+            assert_same(actual[0], wanted[0], 1e-12)
+            assert_same(actual[1], wanted[1], 1e-12)
+    assert sorted(threadpool_info(), key=str) == sorted(pools, key=str)
+
+
+def test_a_pickle_continues_as_if_never_stopped(estimator):
+    X, y = blobs()
+    stored = pickle.dumps(estimator.set_params(tol=0.2, warm_start=True).fit(X, y))
+    assert b"lt_fast._" not in stored
+    assert b"lmnn._" not in stored
+    loaded = pickle.loads(stored)
+    assert_same(outputs(loaded, X), outputs(estimator, X))
+    continued = [outputs(model.set_params(tol=1e-3).fit(X, y), X) for model in (loaded, estimator)]
+    assert_same(*continued)

@@ -1,0 +1,87 @@
+"""Signals, forks and CPU limits, each in a process of its own."""
+
+import os
+
+import pytest
+
+from lt_fast._core import threads
+from lt_fast._kernels import machine
+
+posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processes")
+
+
+@posix
+@pytest.mark.parametrize("delay", [0.05, 0.7, 2.0])
+def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, delay):
+    # Uninterrupted, this fit takes minutes. CPU time is counted, which a busy machine spares.
+    python(
+        f"""
+        import os, pickle, signal, threading, time
+        import numpy as np
+        from threadpoolctl import threadpool_info
+        from lt_fast.lmnn import LMNNClassifier
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rng = np.random.default_rng(0)
+        X, y = rng.normal(size=(60_000, 100)), rng.integers(5, size=60_000)
+        model = LMNNClassifier(tol=1e-6).fit(X[:50, :2], y[:50])
+        before, pools, sent = pickle.dumps(model), threadpool_info(), []
+
+        def interrupt():
+            sent.append(time.process_time())
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Timer({delay}, interrupt).start()
+        try:
+            model.fit(X, y)
+        except KeyboardInterrupt:
+            assert time.process_time() - sent[0] < 2
+        else:
+            raise AssertionError("the interrupt was swallowed")
+        assert pickle.dumps(model) == before and threadpool_info() == pools
+        """,
+        OMP_NUM_THREADS="2",
+    )
+
+
+@posix
+def test_a_forked_child_finishes(python):
+    python("""
+        import os, signal
+        import numpy as np
+        from lt_fast.lmnn import LMNNClassifier
+
+        rng = np.random.default_rng(0)
+        X, y = rng.normal(size=(3000, 30)), rng.integers(3, size=3000)
+        expected = LMNNClassifier().fit(X, y).predict(X)
+        if not (child := os.fork()):
+            signal.alarm(60)
+            os._exit(int((LMNNClassifier().fit(X, y).predict(X) != expected).any()))
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_one_allowed_cpu_means_one_thread(python):
+    shown = python("""
+        import os, lt_fast
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        lt_fast.show_config()
+    """)
+    assert "threads: 1\n" in shown.stdout
+
+
+def test_a_quota_limits_the_threads(python):
+    # joblib reads the container's quota, and this variable, in the same call.
+    shown = python("import lt_fast; lt_fast.show_config()", LOKY_MAX_CPU_COUNT="1")
+    assert "threads: 1\n" in shown.stdout
+
+
+def test_openmp_settings_are_followed(python):
+    shown = python("import lt_fast; lt_fast.show_config()", OMP_NUM_THREADS="3")
+    assert f"threads: {3 if machine.has_openmp() else 1}\n" in shown.stdout
+
+
+def test_tiny_work_gets_one_thread():
+    assert threads.threads_for(10_000) == 1
+    assert threads.threads_for(1e12) == threads.available_threads()
