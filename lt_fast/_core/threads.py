@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, lru_cache
 
 from joblib import cpu_count
@@ -17,7 +17,7 @@ WORK_PER_THREAD = 1_000_000
 
 _forked = False
 _blas_lock = threading.Lock()
-_blas_limit = ExitStack()
+_blas_limit: AbstractContextManager = nullcontext()
 _blas_users = 0
 
 
@@ -44,7 +44,8 @@ def threads_for(work: float) -> int:
 
 @cache
 def _blas_pools() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+    # A BLAS that runs on OpenMP shares the kernels' pool, and limiting it would limit them.
+    return ThreadpoolController().select(threading_layer=["pthreads", "windows"])
 
 
 @contextmanager
@@ -53,18 +54,19 @@ def serial_blas() -> Iterator[None]:
 
     The limit is process-wide, so the first caller sets it and the last one restores it.
     """
-    global _blas_users
+    global _blas_users, _blas_limit
     with _blas_lock:
         if not _blas_users:
-            _blas_limit.enter_context(_blas_pools().limit(limits=1))
+            _blas_limit = _blas_pools().limit(limits=1)
         _blas_users += 1
     try:
         yield
     finally:
         with _blas_lock:
             _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()
+            # Leaving either block also tells threadpoolctl that another thread may set the limit.
+            with _blas_pools().limit(limits=1) if _blas_users else _blas_limit:
+                pass
 
 
 def _after_fork() -> None:

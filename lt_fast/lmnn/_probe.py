@@ -70,10 +70,14 @@ class Probe:
         return total
 
     def best_multiple(self, multiples: NDArray) -> Estimate:
-        """Go down the multiples of M, as small ones make many pairs, until the objective rises."""
+        """Go down the multiples of M, as small ones make many pairs, while that clearly helps.
+
+        Following every slight gain could end next to M = 0, which descent is slow to leave.
+        """
         best = Estimate(np.inf, 1.0)
         for multiple in multiples:
-            if (objective := self.objective(multiple, best.objective)) >= best.objective:
+            bar = 0.97 * best.objective
+            if (objective := self.objective(multiple, bar)) >= bar:
                 break
             best = Estimate(objective, multiple)
         return best

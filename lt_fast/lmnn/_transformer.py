@@ -147,7 +147,9 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._check_parameters()
         with all_or_nothing(self), serial_blas():
             resumes = self.warm_start and hasattr(self, "components_")
-            rows, column = validate_data(self, X, y, reset=not resumes, dtype=FLOATS, ensure_min_samples=2)
+            rows, column = validate_data(
+                self, X, y, reset=not resumes, dtype=FLOATS, ensure_min_samples=2
+            )
             check_size(*rows.shape, int(self.n_neighbors))
             classes, labels = encode_labels(column)
             targets = None if target_neighbors is None else check_targets(target_neighbors, labels)

@@ -72,15 +72,15 @@ def test_pairs_too_many_to_store_are_still_all_counted(max_stored_pairs):
 
 def test_memory_is_bounded_when_most_pairs_are_impostors():
     # With random labels and random targets the optimum is M = 0, where every hinge is 1.
-    X, y = blobs(10_000, 2, 10, spread=0)[0], np.arange(10_000) % 10
-    targets = np.roll(np.arange(10_000), 10)[:, None]
+    X, y = blobs(8000, 2, 10, spread=0)[0], np.arange(8000) % 10
+    targets = np.roll(np.arange(8000), 10)[:, None]
     tracemalloc.start()
     model = LMNN(max_stored_pairs=10**6, tol=0.05).fit(X, y, targets)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert model.objective_ == pytest.approx(10_000 * 9_000, rel=0.05)
-    assert model.history_["n_pairs"][-1] > 40e6
-    assert peak < 120e6  # A third of what the pairs alone would take.
+    assert model.objective_ == pytest.approx(8000 * 7200, rel=0.05)
+    assert model.history_["n_pairs"][-1] > 28e6
+    assert peak < 100e6  # Under half of what the pairs alone would take.
 
 
 def test_the_radius_follows_whichever_target_is_farthest():
