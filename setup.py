@@ -69,14 +69,13 @@ class BuildKernels(build_ext):
         self.parallel = self.parallel or True
 
     def build_extensions(self):
-        msvc = self.compiler.compiler_type == "msvc"
-        openmp = ["/openmp" if msvc else "-fopenmp"]
+        openmp = ["-fopenmp"]
         if os.environ.get("LT_FAST_OPENMP") == "0" or not self.links_with(openmp):
             self.warn("building without OpenMP: the kernels will use one thread")
             openmp = []
         for module in self.extensions:
-            module.extra_compile_args += openmp + ([] if msvc else FLAGS)
-            module.extra_link_args += [] if msvc else openmp
+            module.extra_compile_args += openmp + FLAGS
+            module.extra_link_args += openmp
         super().build_extensions()
 
     def build_extension(self, module):

@@ -43,6 +43,13 @@ def test_gather(build, n_rows, width):
     assert gathered.ctypes.data % 64 == 0
 
 
+@given(n_rows=sizes, width=widths)
+def test_summarize(build, n_rows, width):
+    X = np.random.default_rng(width).normal(size=(n_rows, width))
+    expected = X.min(axis=0), X.max(axis=0), X.mean(axis=0), (X**2).mean(axis=0)
+    assert_allclose(tall.summarize(X), expected, atol=1e-14)
+
+
 @given(n_rows=sizes, width=st.integers(1, 6))
 def test_first_copies(build, n_rows, width):
     rng = np.random.default_rng(width)

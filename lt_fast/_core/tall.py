@@ -5,6 +5,7 @@ The products run on OpenMP threads, and belong inside `serial_blas()`.
 
 from collections.abc import Iterator
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -40,6 +41,22 @@ def row_batches(n_rows: int, work_per_row: float, least: int = 512) -> Iterator[
     n_batches = -(-n_rows // max(least, int(WORK_PER_CALL / work_per_row)))
     for batch in range(n_batches):
         yield slice(batch * n_rows // n_batches, (batch + 1) * n_rows // n_batches)
+
+
+class Columns(NamedTuple):
+    least: NDArray
+    largest: NDArray
+    mean: NDArray
+    mean_square: NDArray
+
+
+def summarize(rows: NDArray) -> Columns:
+    """One pass over C-contiguous float64 rows."""
+    parts = np.zeros((1 + min(len(rows) // 1024, 31), 4, rows.shape[1]))
+    parts[:, :2] = rows[0]
+    tall.summarize(rows, parts, threads_for(rows.size * COPY_COST))
+    means = (parts[:, 2:] / len(rows)).sum(axis=0)
+    return Columns(parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), *means)
 
 
 def typical_row(rows: NDArray) -> NDArray:

@@ -1,6 +1,7 @@
 """A lower bound on the optimum, by weak duality.
 
-For slopes a_t in [0, push_weight], push_weight * [z]+ >= a_t * z. So with A = sum a_t C_t, every M has
+For slopes a_t in [0, push_weight], push_weight * [z]+ >= a_t * z. Let C_t be triplet t's impostor
+outer product less its target one, and A = sum a_t C_t. Then every M has
 
     F(M) >= sum a_t + <pull - A, M> + penalty(M),
 

@@ -1,18 +1,20 @@
 """The nearest-neighbour classifier under the learned metric."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from lt_fast._core import tall
+from lt_fast._core.estimators import check_new_rows
 from lt_fast._core.state import public_in
 from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import check_integer
 from lt_fast.lmnn._neighbors import NeighborIndex
-from lt_fast.lmnn._transformer import FLOATS, LMNN
+from lt_fast.lmnn._transformer import LMNN
 
 # The search squares coordinates in float32.
 FARTHEST = 1e15
@@ -71,12 +73,12 @@ class LMNNClassifier(ClassifierMixin, LMNN):
         if X is None:
             squared, indices = self._index.nearest_others(k)
         else:
-            squared, indices = self._index.nearest(self._embed(self._check_queries(X)), k)
+            squared, indices = self._index.nearest(self._embed(check_new_rows(self, X)), k)
         return (np.sqrt(squared), indices) if return_distance else indices
 
     def predict(self, X: ArrayLike) -> NDArray:
         """Return the class that wins each row's vote."""
-        winners = _winners(self._votes(self._check_queries(X)))
+        winners = _winners(self._votes(check_new_rows(self, X)))
         return self.classes_[winners]
 
     def predict_proba(self, X: ArrayLike) -> NDArray:
@@ -84,7 +86,7 @@ class LMNNClassifier(ClassifierMixin, LMNN):
 
         The winner of a tie is raised by one rounding unit, so that `argmax` agrees with `predict`.
         """
-        queries = self._check_queries(X)
+        queries = check_new_rows(self, X)
         votes, rows = self._votes(queries), np.arange(len(queries))
         shares = np.zeros((len(votes), len(self.classes_)), queries.dtype)
         for column in votes.T:
@@ -112,16 +114,12 @@ class LMNNClassifier(ClassifierMixin, LMNN):
     def _keep_training_rows(self, X: NDArray, classes: NDArray, labels: NDArray) -> None:
         self.classes_, self._labels = classes, labels
         self._origin = tall.typical_row(X)
-        n_used = max(1, np.count_nonzero(self.components_.any(axis=1)))
+        n_used = max(1, int(self.components_.any(axis=1).sum()))
         self._projection = np.ascontiguousarray(self.components_[:n_used].T)
         self._index = NeighborIndex(self._embed(X), n_used)
 
-    def _check_queries(self, X: ArrayLike) -> NDArray:
-        check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=FLOATS)
-
     def _embed(self, X: NDArray) -> NDArray:
-        with serial_blas():
+        with serial_blas() if len(X) > 1 else nullcontext():
             embedded = tall.multiply(tall.gather(X, self._origin), self._projection)
         if not -FARTHEST < embedded.min() <= embedded.max() < FARTHEST:
             raise ValueError(

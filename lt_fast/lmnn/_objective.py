@@ -34,7 +34,7 @@ class Objective:
         self._scanner = Scanner(problem.labels, 1)
         single = tall.padded_zeros(len(problem.rows), problem.rank, np.float32)
         tall.gather(problem.rows, np.zeros(problem.rank), out=single)
-        self._rows = {np.float32: single, np.float64: problem.rows}
+        self._rows: dict[type, NDArray] = {np.float32: single, np.float64: problem.rows}
         self._buffers: dict[tuple[str, type], tuple[int, NDArray]] = {}
         self._last_embedded: NDArray | None = None
 

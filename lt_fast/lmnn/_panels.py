@@ -40,7 +40,7 @@ class Panels(NamedTuple):
     radii: NDArray
 
     def with_useful_stops(self, rows: NDArray, radii: NDArray) -> "Panels":
-        """The same memory, less the stages after which a typical pair is still within its radius."""
+        """The same memory, less the stages after which a typical pair is still near."""
         if len(self.stops) == 1:
             return self
         step = 1 + len(rows) // 64

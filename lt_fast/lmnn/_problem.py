@@ -68,7 +68,9 @@ class Problem:
 def normalize(X: NDArray) -> tuple[NDArray, float]:
     """Padded rows (X - origin) * scale of size about 1; and the scale, an exact power of two."""
     X = np.require(X, np.float64, ["C", "A"])
-    spread = (X.max(axis=0) / 2 - X.min(axis=0) / 2).max()
+    columns = tall.summarize(X)
+    if not (spread := (columns.largest / 2 - columns.least / 2).max()):
+        raise ValueError("All rows of X are equal, so there is no metric to learn.")
     scale = 2.0 ** -max(int(np.frexp(spread)[1]), -1000)
     return tall.gather(X, tall.typical_row(X), scale), scale
 
@@ -114,9 +116,10 @@ def build_problem(
     """`rows` and `scale` come from `normalize`; at least one row has a target."""
     n_targets = int(np.count_nonzero(targets != NO_TARGET))
     targets = _padded(targets)
-    mean = (np.ones(len(rows)) @ rows)[:n_columns] / len(rows)
+    columns = tall.summarize(rows)
+    mean = columns.mean[:n_columns]
     spare = tall.padded_zeros(*rows.shape)
-    units = penalty_units(rows, targets, n_targets, spare)[:n_columns]
+    units = penalty_units(rows, columns, targets, n_targets, spare)[:n_columns]
     forces = pull_forces(rows, targets, spare)
     basis, variances, pull = _span(rows, mean, forces, reciprocal(units))
 

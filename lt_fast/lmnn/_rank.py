@@ -44,7 +44,7 @@ def refit_rank(
     gradient = problem.pull - push + 2 * problem.alpha * problem.penalty_weights**2 * (L.T @ L)
     slopes, directions = np.linalg.eigh(unused.T @ gradient @ unused)
     fresh = (unused @ directions).T
-    n_wanted = np.count_nonzero(slopes < 0.1 * _along(fresh, problem.pull))
+    n_wanted = int(np.sum(slopes < 0.1 * _along(fresh, problem.pull)))
     n_rows = min((n_strong + n_wanted) // ROW_GROUP * ROW_GROUP + ROW_GROUP, max_rows)
     if n_rows <= WORTHWHILE * len(L):
         return Refit(mixing[:n_rows], np.zeros((n_rows, problem.rank)))

@@ -102,7 +102,7 @@ class Solver:
         return Outcome.STALLED if self.stalls > MAX_STALLS else None
 
     def _prepare_round(self) -> tuple[Point, float]:
-        """Adjust the rank and the smoothing; return the start, and how far to shrink its gradient."""
+        """Adjust the rank and the smoothing; return the start, and its gradient's goal."""
         start, blur = self._refit_rank(), self._blur()
         # Descent closes the gap down to the blur, about as fast as it shrinks the gradient.
         closable = self.gap - blur if self.convex else self.gain

@@ -68,7 +68,7 @@ def _named_shapes(
 
 def _with_rows(L: NDArray, n_rows: int) -> NDArray:
     """The same metric in `n_rows` rows, which is at least its number of rows or of columns."""
-    L = np.linalg.qr(L, mode="r") if len(L) > n_rows else L
+    L = np.linalg.qr(L).R if len(L) > n_rows else L
     return np.pad(L, [(0, n_rows - len(L)), (0, 0)])
 
 

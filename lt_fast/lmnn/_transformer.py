@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
+from lt_fast._core.estimators import FLOATS, check_new_rows
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import check_integer, check_random_state, check_real
@@ -20,8 +21,6 @@ from lt_fast.lmnn._neighbors import NO_TARGET, find_targets
 from lt_fast.lmnn._problem import Problem, build_problem, normalize
 from lt_fast.lmnn._solver import Outcome, Progress, Solver
 from lt_fast.lmnn._start import choose_start
-
-FLOATS = [np.float64, np.float32]
 
 
 @public_in("lt_fast.lmnn")
@@ -150,10 +149,11 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             rows, column = validate_data(
                 self, X, y, reset=not resumes, dtype=FLOATS, ensure_min_samples=2
             )
-            check_size(*rows.shape, int(self.n_neighbors))
+            n_samples, n_features = rows.shape
+            check_size(n_samples, n_features, int(self.n_neighbors))
             classes, labels = encode_labels(column)
             targets = None if target_neighbors is None else check_targets(target_neighbors, labels)
-            init, n_components = self._check_start(*rows.shape, resumes)
+            init, n_components = self._check_start(n_samples, n_features, resumes)
             rng = check_random_state(self.random_state)
             problem = self._pose(rows, labels, targets)
             start = choose_start(problem, init, min(n_components, problem.rank), rng)
@@ -165,8 +165,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> NDArray:
         """Return ``X @ components_.T``: float32 for float32, and float64 otherwise."""
-        check_is_fitted(self)
-        rows = validate_data(self, X, reset=False, dtype=FLOATS)
+        rows = check_new_rows(self, X)
         return rows @ self.components_.T.astype(rows.dtype, copy=False)
 
     def get_mahalanobis_matrix(self) -> NDArray:
@@ -212,8 +211,6 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _pose(self, X: NDArray, labels: NDArray, targets: NDArray | None) -> Problem:
         rows, scale = normalize(X)
-        if not rows.any():
-            raise ValueError("All rows of X are equal, so there is no metric to learn.")
         if targets is None:
             targets = find_targets(rows, X.shape[1], labels, int(self.n_neighbors))
         if not (n_targets := np.count_nonzero(targets != NO_TARGET)):

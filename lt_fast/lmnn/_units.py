@@ -7,6 +7,7 @@ it is never zero. Far outliers are clipped first: they would inflate it, and the
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast._core.tall import Columns, summarize
 from lt_fast.lmnn._hinges import pull_forces
 
 VARIANCE_SHARE = 0.3
@@ -16,19 +17,21 @@ CLIP = 5
 MAX_INFLATION = 1e9
 
 
-def penalty_units(rows: NDArray, targets: NDArray, n_targets: int, spare: NDArray) -> NDArray:
+def penalty_units(
+    rows: NDArray, columns: Columns, targets: NDArray, n_targets: int, spare: NDArray
+) -> NDArray:
     """Scales under which the mean squared distance to a target is 1; 0 for a constant column.
 
     `rows` are centred near their medians. `spare` is scratch of their shape.
     """
     bounds = _clip_bounds(rows)
-    has_outliers = (np.maximum(rows.max(axis=0), -rows.min(axis=0)) > bounds).any()
+    has_outliers = (np.maximum(columns.largest, -columns.least) > bounds).any()
     clipped = np.clip(rows, -bounds, bounds) if has_outliers else rows
-    variances = _variances(clipped)
+    variances = _variances(summarize(clipped) if has_outliers else columns)
     near = np.einsum("ij,ij->j", pull_forces(clipped, targets, spare), clipped) / n_targets
     squares = np.maximum(near, 0) + VARIANCE_SHARE * variances
     weights = reciprocal(squares)
-    if has_outliers and _variances(rows) @ weights > MAX_INFLATION * (variances @ weights):
+    if _variances(columns) @ weights > MAX_INFLATION * (variances @ weights):
         row, column = np.unravel_index(np.argmax(rows**2 * weights), rows.shape)
         raise ValueError(
             f"X[{row}, {column}] lies {abs(rows[row, column]) / bounds[column] * CLIP:.1g} times "
@@ -52,6 +55,5 @@ def _clip_bounds(rows: NDArray) -> NDArray:
     return np.where(deciles > 0, CLIP * deciles, np.inf)
 
 
-def _variances(rows: NDArray) -> NDArray:
-    squares = np.einsum("ij,ij->j", rows, rows) / len(rows)
-    return np.maximum(squares - rows.mean(axis=0) ** 2, 0)
+def _variances(columns: Columns) -> NDArray:
+    return np.maximum(columns.mean_square - columns.mean**2, 0)

@@ -3,6 +3,10 @@
 #ifndef LT_FAST_SIMD_H
 #define LT_FAST_SIMD_H
 
+#if !defined(__GNUC__) && !defined(__clang__)
+#error "lt_fast needs the vector types of GCC or Clang."
+#endif
+
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #define X86(operation) _mm512_##operation##_ps
@@ -33,6 +37,8 @@ enum { FLOAT_LANES = VECTOR_BYTES / 4, DOUBLE_LANES = VECTOR_BYTES / 8 };
 #define positive_part(v) ((__typeof__(v))(((v) > 0) & (__typeof__((v) > 0))(v)))
 #define clip_to_unit(v) (1 - positive_part(1 - positive_part(v)))
 #define sum_four(v) (((v)[0] + (v)[2]) + ((v)[1] + (v)[3]))
+/* Hides a function from the inliner: a large caller would take the registers that it needs. */
+#define not_inlined(function) ({ __typeof__(&function) volatile hidden = function; hidden; })
 #define lowest_bit(mask) __builtin_ctz(mask)
 #define prefetch(address) __builtin_prefetch(address)
 

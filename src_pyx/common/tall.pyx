@@ -73,6 +73,25 @@ def clear(floating[:, ::1] out, int n_threads):
                min(<Py_ssize_t>BLOCK, n - start) * out.shape[1] * sizeof(floating))
 
 
+cdef inline void add_row(const double* row, Py_ssize_t width, double* summary) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(width):
+        summary[j] = min(summary[j], row[j])
+        summary[width + j] = max(summary[width + j], row[j])
+    for j in range(width):
+        summary[2 * width + j] += row[j]
+        summary[3 * width + j] += row[j] * row[j]
+
+
+def summarize(const double[:, ::1] rows, double[:, :, ::1] parts, int n_threads):
+    """Update each part's least, largest, sum and sum of squares by column, over its own rows."""
+    cdef Py_ssize_t n = rows.shape[0], n_parts = parts.shape[0], part, i
+    require(parts.shape[1] == 4 and parts.shape[2] == rows.shape[1], "four figures per column")
+    for part in prange(n_parts, nogil=True, schedule="static", num_threads=n_threads):
+        for i in range(part * n // n_parts, (part + 1) * n // n_parts):
+            add_row(&rows[i, 0], rows.shape[1], &parts[part, 0, 0])
+
+
 cdef inline uint64_t hash_row(const double* row, Py_ssize_t width, uint64_t state) noexcept nogil:
     cdef Py_ssize_t j
     cdef uint64_t bits = 0

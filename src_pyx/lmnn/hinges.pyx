@@ -1,7 +1,7 @@
 """The smoothed hinge loss of a list of pairs, and its gradient.
 
-Row a's threshold for its target j is d(a, j) + 1 + corner * width. A pair (a, b) makes one triplet with
-each target of a and of b, whose excess is z = threshold - d(a, b). Its loss has the slope
+Row a's threshold for its target j is d(a, j) + 1 + corner * width. A pair (a, b) makes one triplet
+with each target of a and of b, whose excess is z = threshold - d(a, b). Its loss has the slope
 clip(z / width, 0, 1): the hinge [z - corner * width]+, with its corner rounded over `width`.
 
 The gradient is gathered in two passes. The first keeps the pairs that have a slope. In the

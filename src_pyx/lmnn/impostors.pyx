@@ -85,7 +85,7 @@ def find(
     const float[:, :, ::1] boxes, const float[:, ::1] radii, Py_ssize_t max_work,
     float[:, ::1] scratch, Py_ssize_t[:, ::1] tasks, int[:, :, ::1] pairs,
 ):
-    """Advance each task (first position, next panel, pairs found) by about `max_work` multiply-adds.
+    """Advance each task (first position, next panel, pairs found) by `max_work` multiply-adds.
 
     Task t writes to pairs[t]. class_ends[p] is where the class of position p ends in `order`.
     One thread runs for each row of `scratch`.

@@ -21,7 +21,6 @@ cdef struct Search:
     const double* queries
     const double* screened
     const Py_ssize_t* order
-    const Py_ssize_t* plan
     double* distances
     Py_ssize_t* indices
     Py_ssize_t width, screened_width, k
@@ -181,7 +180,7 @@ def nearest(
         require(0 <= plan[i, QUERY] < n_queries and 0 <= plan[i, HOME] < values.shape[0]
                 and 0 <= plan[i, BEGIN] < plan[i, END] <= panels.n_rows, "a plan within bounds")
     cdef Search search = Search(
-        panels, &rows[0, 0], &queries[0, 0], &screened[0, 0], &order[0], &plan[0, 0],
+        panels, &rows[0, 0], &queries[0, 0], &screened[0, 0], &order[0],
         &distances[0, 0], &indices[0, 0], rows.shape[1], screened.shape[1], k,
     )
     cdef Py_ssize_t size = min((n + n_threads - 1) // n_threads, <Py_ssize_t>BLOCK)

@@ -1,4 +1,4 @@
-"""Lays rows out for the sieve: orders them by a k-d tree whose leaves are panels, and packs them."""
+"""Lays rows out for the sieve: orders them by a k-d tree with panels for leaves; packs them."""
 
 from cython.parallel cimport prange
 
@@ -6,7 +6,7 @@ from common.checks cimport require
 from common.simd cimport squared_norm
 from lmnn.sieve cimport BLOCK, BOX, PANEL, SLOTS, Panels, rounding_bound, view_panels
 
-PANEL_ROWS, BOX_COLUMNS, BLOCK_ROWS, BLOCK_SLOTS = <int>PANEL, BOX, BLOCK, SLOTS
+PANEL_ROWS, BOX_COLUMNS, BLOCK_ROWS, BLOCK_SLOTS = PANEL, BOX, BLOCK, SLOTS
 
 cdef enum:
     SPREAD_SAMPLE = 48  # Rows that decide which column a node splits.
@@ -63,7 +63,7 @@ cdef inline Py_ssize_t partition(
 
 
 cdef void select(Tree* tree, Py_ssize_t begin, Py_ssize_t end, Py_ssize_t rank) noexcept nogil:
-    """Quickselect: no key before `rank` is larger than the one at `rank`, and none after smaller."""
+    """Quickselect: put the key of this rank in its place, with no larger one before it."""
     cdef float a, b, pivot
     cdef Py_ssize_t cut
     while end - begin > 1:
@@ -148,7 +148,8 @@ cdef void pack_row(
     const Panels* panels, Py_ssize_t panel, Py_ssize_t lane, const double* row, double radius
 ) noexcept nogil:
     cdef Py_ssize_t start = 0, n_columns = panels.n_columns, stage, j
-    cdef float* values = <float*>panels.values + panel * (n_columns + panels.n_stages) * PANEL + lane
+    cdef Py_ssize_t height = n_columns + panels.n_stages
+    cdef float* values = <float*>panels.values + panel * height * PANEL + lane
     cdef float* box = <float*>panels.boxes + panel * 2 * BOX
     cdef float* radii = <float*>panels.radii + panel * (1 + PANEL)
     cdef double norm = 0, part

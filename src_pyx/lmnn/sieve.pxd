@@ -17,20 +17,15 @@ from common.simd cimport (
 
 cdef extern from "common/simd.h":
     """
-    /* A tile's sums must stay in registers, beside a panel row and the broadcast queries. */
-    enum {
-        PANEL = 32,
-        PANEL_VECTORS = PANEL / FLOAT_LANES,
-        TILE_ROWS = (VECTOR_REGISTERS == 32 && FLOAT_LANES > 4 ? 16 : VECTOR_REGISTERS * 3 / 4)
-                    / PANEL_VECTORS
-    };
+    /* A tile's sums must stay in registers, beside its strip of a panel row and one query. */
+    enum { TILE_ROWS = VECTOR_REGISTERS == 32 ? 8 : 6 };
     """
     enum:
-        PANEL
-        PANEL_VECTORS
         TILE_ROWS
 
 cdef enum:
+    PANEL = 32
+    TILE_VECTORS = 2
     BLOCK = 128
     SLOTS = BLOCK + 1  # The last slot fills up a short tile, and never passes.
     BOX = 16  # Leading columns that bounding boxes cover.
@@ -57,6 +52,14 @@ cdef struct Block:
     Py_ssize_t begin[BLOCK]  # Each query meets the stored positions from begin to end.
     Py_ssize_t end[BLOCK]
     int alive[BLOCK + 16]
+
+
+ctypedef Py_ssize_t (*Stage)(
+    Block*, const Panels*, Py_ssize_t, Py_ssize_t, Py_ssize_t
+) noexcept nogil
+
+cdef extern from "common/simd.h" nogil:
+    Stage not_inlined(Stage function)
 
 
 cdef inline Panels view_panels(
@@ -138,7 +141,9 @@ cdef inline void update_largest_radius(Block* block) noexcept nogil:
         block.largest_radius = max(block.largest_radius, block.radii[slot])
 
 
-cdef inline Py_ssize_t pass_box(Block* block, const Panels* panels, Py_ssize_t panel) noexcept nogil:
+cdef inline Py_ssize_t pass_box(
+    Block* block, const Panels* panels, Py_ssize_t panel
+) noexcept nogil:
     """List in `alive` the queries that come near enough to the panel's bounding box."""
     cdef const float* lower = panels.boxes + panel * 2 * BOX
     cdef const float* upper = lower + BOX
@@ -167,45 +172,68 @@ cdef inline Py_ssize_t pass_box(Block* block, const Panels* panels, Py_ssize_t p
     return count
 
 
+cdef inline unsigned run_tile(
+    Block* block, const Panels* panels, Py_ssize_t panel, Py_ssize_t stage, const int* slots,
+    Py_ssize_t lane,
+) noexcept nogil:
+    """Add a stage's columns to the sums of TILE_ROWS queries, with the strip of rows from `lane`.
+
+    Returns a bit for each query that is still near one of those rows.
+    """
+    cdef Py_ssize_t start = panels.stops[stage - 1] if stage else 0
+    cdef Py_ssize_t width = panels.stops[stage] - start, i, j, v
+    cdef const float* strip = (
+        panels.values + panel * (panels.n_columns + panels.n_stages) * PANEL + lane
+    )
+    cdef const vfloat* norms = <vfloat*>(strip + (panels.n_columns + stage) * PANEL)
+    cdef const vfloat* radii = <vfloat*>(panels.radii + panel * (1 + PANEL) + 1 + lane)
+    cdef const float* queries[TILE_ROWS]
+    cdef vfloat sums[TILE_ROWS][TILE_VECTORS]
+    cdef const vfloat* column
+    cdef vfloat left, right
+    cdef unsigned near = 0
+    for i in range(TILE_ROWS):
+        queries[i] = block.values + start * SLOTS + slots[i] * width
+        for v in range(TILE_VECTORS):
+            if stage:
+                sums[i][v] = norms[v] + (<vfloat*>&block.sums[slots[i]][lane])[v]
+            else:
+                # A stored row with the larger radius gets the difference as a head start.
+                sums[i][v] = norms[v] + vmin(splat(0), block.radii[slots[i]] - radii[v])
+    for j in range(width):
+        column = <vfloat*>(strip + (start + j) * PANEL)
+        left, right = column[0], column[1]
+        for i in range(TILE_ROWS):
+            sums[i][0] += queries[i][j] * left
+            sums[i][1] += queries[i][j] * right
+    for i in range(TILE_ROWS):
+        for v in range(TILE_VECTORS):
+            (<vfloat*>&block.sums[slots[i]][lane])[v] = sums[i][v]
+        near |= (
+            lanes_below(vmin(sums[i][0], sums[i][1]), splat(limit(block, stage, slots[i]))) != 0
+        ) << i
+    return near
+
+
 cdef inline Py_ssize_t pass_stage(
     Block* block, const Panels* panels, Py_ssize_t panel, Py_ssize_t stage, Py_ssize_t n_alive
 ) noexcept nogil:
-    """Add one stage's columns to the sums of the live queries, and keep those still near a row."""
-    cdef Py_ssize_t start = panels.stops[stage - 1] if stage else 0
-    cdef Py_ssize_t width = panels.stops[stage] - start, count = 0, tile, i, j, v
-    cdef const float* values = panels.values + panel * (panels.n_columns + panels.n_stages) * PANEL
-    cdef const vfloat* columns = <vfloat*>(values + start * PANEL)
-    cdef const vfloat* norms = <vfloat*>(values + (panels.n_columns + stage) * PANEL)
-    cdef const vfloat* radii = <vfloat*>(panels.radii + panel * (1 + PANEL) + 1)
-    cdef const float* queries[TILE_ROWS]
+    """Run a stage for the live queries, and keep those that are still near a row."""
+    cdef Py_ssize_t count = 0, tile, strip, i
     cdef int slots[TILE_ROWS]
-    cdef vfloat sums[TILE_ROWS][PANEL_VECTORS]
-    cdef vfloat least
-    block.work += n_alive * width
+    cdef unsigned near
+    block.work += n_alive * (panels.stops[stage] - (panels.stops[stage - 1] if stage else 0))
     for i in range(TILE_ROWS):
         block.alive[n_alive + i] = BLOCK
     for tile in range((n_alive + TILE_ROWS - 1) // TILE_ROWS):
+        near = 0
         for i in range(TILE_ROWS):
             slots[i] = block.alive[tile * TILE_ROWS + i]
-            queries[i] = block.values + start * SLOTS + slots[i] * width
-            for v in range(PANEL_VECTORS):
-                if stage:
-                    sums[i][v] = norms[v] + (<vfloat*>block.sums[slots[i]])[v]
-                else:
-                    # A stored row with the larger radius gets the difference as a head start.
-                    sums[i][v] = norms[v] + vmin(splat(0), block.radii[slots[i]] - radii[v])
-        for j in range(width):
-            for v in range(PANEL_VECTORS):
-                for i in range(TILE_ROWS):
-                    sums[i][v] += queries[i][j] * columns[j * PANEL_VECTORS + v]
+        for strip in range(PANEL // (TILE_VECTORS * FLOAT_LANES)):
+            near |= run_tile(block, panels, panel, stage, slots, strip * TILE_VECTORS * FLOAT_LANES)
         for i in range(TILE_ROWS):
-            least = sums[i][0]
-            for v in range(PANEL_VECTORS):
-                (<vfloat*>block.sums[slots[i]])[v] = sums[i][v]
-                if v:
-                    least = vmin(least, sums[i][v])
             block.alive[count] = slots[i]
-            count += lanes_below(least, splat(limit(block, stage, slots[i]))) != 0
+            count += near >> i & 1
     return count
 
 
@@ -220,7 +248,7 @@ cdef inline Py_ssize_t pass_stages(
     cdef Py_ssize_t stage
     for stage in range(panels.n_stages):
         if n_alive:
-            n_alive = pass_stage(block, panels, panel, stage, n_alive)
+            n_alive = not_inlined(pass_stage)(block, panels, panel, stage, n_alive)
     return n_alive
 
 
@@ -231,7 +259,7 @@ cdef inline unsigned passed_rows(
     cdef vfloat below = splat(limit(block, panels.n_stages - 1, slot))
     cdef unsigned long long passed = 0
     cdef Py_ssize_t v
-    for v in range(PANEL_VECTORS):
+    for v in range(PANEL // FLOAT_LANES):
         passed |= lanes_below((<vfloat*>block.sums[slot])[v], below) << (v * FLOAT_LANES)
     passed &= ~0ULL << min(max(block.begin[slot] - panel * PANEL, 0), <Py_ssize_t>PANEL)
     passed &= ~(~0ULL << min(max(block.end[slot] - panel * PANEL, 0), <Py_ssize_t>PANEL))

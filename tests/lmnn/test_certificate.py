@@ -24,7 +24,7 @@ SMALL = {
     "mixed": blobs(30, 4, spread=0.5),
     "separable": blobs(30, 3, spread=6),
     "one column": blobs(24, 1),
-    "nearly square": blobs(14, 11, 2, spread=0.3),
+    "nearly square": blobs(14, 10, 2, spread=0.3),
     "free column": with_label_column(*blobs(30, 3)),
     "equal rows, other labels": with_conflicts(*blobs(24, 3)),
     "small classes": blobs(17, 3, 9),

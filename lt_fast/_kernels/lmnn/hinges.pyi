@@ -1,0 +1,40 @@
+from numpy.typing import NDArray
+
+CHUNK: int
+GROUP: int
+AHEAD: int
+STRIPE_BITS: int
+N_STRIPES: int
+CHUNK_PAIRS: int
+TARGET_GROUP: int
+
+def thresholds(
+    embedded: NDArray, targets: NDArray, margin: float, out: NDArray, radii: NDArray, n_threads: int
+) -> None: ...
+def score(
+    embedded: NDArray,
+    limits: NDArray,
+    radii: NDArray,
+    width: float,
+    corner: float,
+    pairs: NDArray,
+    active: NDArray,
+    terms: NDArray,
+    counts: NDArray,
+    totals: NDArray,
+    n_threads: int,
+) -> None: ...
+def push(
+    rows: NDArray,
+    limits: NDArray,
+    width: float,
+    active: NDArray,
+    terms: NDArray,
+    counts: NDArray,
+    forces: NDArray,
+    target_weights: NDArray,
+    n_threads: int,
+) -> None: ...
+def pull(
+    rows: NDArray, targets: NDArray, target_weights: NDArray, forces: NDArray, n_threads: int
+) -> None: ...

@@ -1,0 +1,20 @@
+from numpy.typing import NDArray
+
+TEAM: int
+BUCKETS: int
+
+def find(
+    rows: NDArray,
+    row_radii: NDArray,
+    class_ends: NDArray,
+    order: NDArray,
+    stops: NDArray,
+    values: NDArray,
+    boxes: NDArray,
+    radii: NDArray,
+    max_work: int,
+    scratch: NDArray,
+    tasks: NDArray,
+    pairs: NDArray,
+) -> None: ...
+def merge(found: NDArray, starts: NDArray, n_rows: int, out: NDArray, n_threads: int) -> None: ...

@@ -1,0 +1,29 @@
+"""The docstrings' examples, the manual's code blocks and the example scripts all run."""
+
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+import lt_fast
+
+ROOT = Path(__file__).parent.parent
+BLOCKS = {
+    page.name: "\n".join(blocks)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+}
+SCRIPTS = {path.name: path.read_text() for path in sorted(ROOT.glob("examples/*.py"))}
+
+
+@pytest.mark.parametrize("topic", ["lmnn"])
+def test_docstrings(topic):
+    result = doctest.testmod(getattr(lt_fast, topic))
+    assert result.attempted
+    assert not result.failed
+
+
+@pytest.mark.parametrize("name", BLOCKS | SCRIPTS)
+def test_code_runs_without_warnings(python, name):
+    assert python((BLOCKS | SCRIPTS)[name]).stderr == ""
