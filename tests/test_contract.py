@@ -120,6 +120,12 @@ def test_any_labels_work(estimator, names, holder):
     assert_same(actual, expected)
 
 
+def test_nullable_integer_labels_stay_integers():
+    X, y = blobs()
+    predicted = LMNNClassifier().fit(X, pd.Series(2**60 + y, dtype="Int64")).predict(X)
+    assert_array_equal(predicted - 2**60, LMNNClassifier().fit(X, y).predict(X), strict=True)
+
+
 def test_reordered_columns_are_refused(estimator):
     X, y = blobs()
     frame = pd.DataFrame(X).add_prefix("x")
@@ -143,9 +149,9 @@ BAD_DATA = {
     "NaN label": (lambda X, y: (X, with_last(y, np.nan)), "y contains NaN"),
     "None label": (lambda X, y: (X, with_last(y.astype(str), None)), "y must hold"),
     "real labels": (lambda X, y: (X, X[:, 0]), "continuous"),
-    "no rows": (lambda X, y: (X[:0], y[:0]), "0 sample"),
+    "no rows": (lambda X, y: (X[:0], y[:0]), "X has no rows"),
     "no columns": (lambda X, y: (X[:, :0], y), "0 feature"),
-    "lengths": (lambda X, y: (X, y[1:]), "inconsistent numbers of samples"),
+    "lengths": (lambda X, y: (X, y[1:]), "X has 120 rows, but y has 119"),
     "one class": (lambda X, y: (X, y * 0), "y holds only one class"),
     "sparse": (lambda X, y: (sparse.csr_array(X), y), "[Ss]parse"),
 }

@@ -11,9 +11,11 @@ posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processe
 
 
 @posix
-@pytest.mark.parametrize("delay", [0.05, 0.7, 2.0])
-def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, delay):
-    # Uninterrupted, this fit takes minutes. CPU time is counted, which a busy machine spares.
+@pytest.mark.parametrize(
+    ("shape", "delay"), [((60_000, 100), 0.05), ((60_000, 100), 1.5), ((2500, 2600), 1.5)]
+)
+def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, shape, delay):
+    # Uninterrupted, each fit takes a minute or more. CPU time ignores a busy machine.
     python(
         f"""
         import os, pickle, signal, threading, time
@@ -23,13 +25,13 @@ def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, delay):
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         rng = np.random.default_rng(0)
-        X, y = rng.normal(size=(60_000, 100)), rng.integers(5, size=60_000)
+        X, y = rng.normal(size={shape}), rng.integers(5, size={shape[0]})
         model = LMNNClassifier(tol=1e-6).fit(X[:50, :2], y[:50])
         before, pools, sent = pickle.dumps(model), threadpool_info(), []
 
         def interrupt():
             sent.append(time.process_time())
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
         threading.Timer({delay}, interrupt).start()
         try:

@@ -4,9 +4,26 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 FLOATS = [np.float64, np.float32]
+
+
+def check_training_rows(
+    estimator: Any, X: ArrayLike, y: Any, reset: bool
+) -> tuple[NDArray, NDArray]:
+    """X as a float array, and y as a vector of its own type."""
+    # scikit-learn would turn pandas' nullable integers and booleans into floats.
+    y = y.to_numpy() if hasattr(y, "to_numpy") else y
+    for_X = {"dtype": FLOATS, "ensure_min_samples": 0}
+    for_y = {"dtype": None, "ensure_min_samples": 0, "ensure_2d": False}
+    rows, y = validate_data(estimator, X, y, reset=reset, validate_separately=(for_X, for_y))
+    y = column_or_1d(y, warn=True)
+    if not len(rows):
+        raise ValueError("X has no rows.")
+    if len(rows) != len(y):
+        raise ValueError(f"X has {len(rows)} rows, but y has {len(y)}.")
+    return rows, y
 
 
 def check_new_rows(estimator: Any, X: ArrayLike) -> NDArray:

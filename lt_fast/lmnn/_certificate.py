@@ -11,9 +11,10 @@ The slopes may all be scaled by one factor of at most 1, and the best factor is 
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import eigh
 
-from lt_fast.lmnn._problem import NEGLIGIBLE, Problem
+from lt_fast._core import linalg
+from lt_fast.lmnn._problem import Problem
+from lt_fast.lmnn._span import NEGLIGIBLE
 
 NEWTON_STEPS = 12
 
@@ -24,8 +25,12 @@ def lower_bound(problem: Problem, slope_sum: float, push: NDArray) -> float:
         return _penalized_bound(problem, slope_sum, push)
     n = problem.rank - problem.n_free
     # Without a penalty the least value is minus infinity unless pull - A is positive semidefinite.
-    excess = eigh(push[:n, :n], problem.pull[:n, :n], eigvals_only=True)[-1] if n else 1.0
-    return slope_sum / max(1.0, float(excess))
+    costs, axes = linalg.eigh(problem.pull[:n, :n])
+    if (costs <= 0).any():  # Lost to rounding, so only the trivial bound is safe.
+        return 0.0
+    whitening = axes / np.sqrt(costs)
+    excess = linalg.eigh(whitening.T @ push[:n, :n] @ whitening)[0]
+    return slope_sum / float(excess.max(initial=1.0))
 
 
 def costly_pairs(problem: Problem, pairs: NDArray) -> NDArray:
@@ -42,7 +47,7 @@ def _penalized_bound(problem: Problem, slope_sum: float, push: NDArray) -> float
     push, pull = push / problem.penalty_weights, problem.pull / problem.penalty_weights
     factor, best = 1.0, 0.0
     for _ in range(NEWTON_STEPS):
-        excess, axes = np.linalg.eigh(factor * push - pull)
+        excess, axes = linalg.eigh(factor * push - pull)
         excess, axes = excess[excess > 0], axes[:, excess > 0]
         best = max(best, factor * slope_sum - excess @ excess / (4 * problem.alpha))
         within = axes.T @ push @ axes

@@ -72,9 +72,12 @@ class LMNNClassifier(ClassifierMixin, LMNN):
             raise ValueError(f"n_neighbors={k} is more than the {available} rows to choose from.")
         if X is None:
             squared, indices = self._index.nearest_others(k)
+            distances = np.sqrt(squared)
         else:
-            squared, indices = self._index.nearest(self._embed(check_new_rows(self, X)), k)
-        return (np.sqrt(squared), indices) if return_distance else indices
+            queries = check_new_rows(self, X)
+            squared, indices = self._index.nearest(self._embed(queries), k)
+            distances = np.sqrt(squared).astype(queries.dtype, copy=False)
+        return (distances, indices) if return_distance else indices
 
     def predict(self, X: ArrayLike) -> NDArray:
         """Return the class that wins each row's vote."""

@@ -41,21 +41,30 @@ def thresholds(embedded: NDArray, targets: NDArray, margin: float) -> tuple[NDAr
 
 
 def score(
-    embedded: NDArray, limits: NDArray, radii: NDArray, smoothing: Smoothing, pairs: NDArray
+    embedded: NDArray,
+    limits: NDArray,
+    radii: NDArray,
+    copies: NDArray,
+    smoothing: Smoothing,
+    pairs: NDArray,
 ) -> tuple[NDArray, Kept]:
     """The sums of the hinges, of the smoothed hinges and of the slopes; and the active pairs."""
     n_chunks = -(-len(pairs) // hinges.CHUNK_PAIRS)
     totals, counts = np.empty((n_chunks, 3)), np.empty(n_chunks, np.intp)
     kept = Kept(np.empty_like(pairs), np.empty(pairs.shape, limits.dtype), counts)
     n_threads = _threads(len(pairs), embedded)
-    hinges.score(embedded, limits, radii, *smoothing, pairs, *kept, totals, n_threads)
+    hinges.score(embedded, limits, radii, copies, *smoothing, pairs, *kept, totals, n_threads)
     return totals.sum(axis=0), kept
 
 
-def pull_forces(rows: NDArray, targets: NDArray, out: NDArray) -> NDArray:
+def pull_forces(
+    rows: NDArray, targets: NDArray, out: NDArray, copies: NDArray | None = None
+) -> NDArray:
     """The matrix F for which F.T @ rows sums the outer products of the differences to targets."""
     tall.clear(out)
     weights = np.ones(targets.shape, rows.dtype)
+    if copies is not None:
+        weights *= copies[:, None]
     hinges.pull(rows, targets, weights, out, _threads(targets.size, rows))
     return out
 
@@ -70,23 +79,28 @@ class HingeSums:
         self,
         embedded: NDArray,
         targets: NDArray,
+        copies: NDArray,
         smoothing: Smoothing,
         rows: NDArray,
         forces: NDArray,
     ) -> None:
         self.embedded, self.targets, self.smoothing = embedded, targets, smoothing
-        self.rows, self.forces = rows, forces
+        self.rows, self.forces, self.copies = rows, forces, copies.astype(rows.dtype, copy=False)
         self.limits, self.radii = thresholds(embedded, targets, smoothing.margin)
         self.target_weights = np.zeros_like(self.limits)
         self.totals, self.n_active = np.zeros(3), 0
         tall.clear(forces)
 
     def add(self, pairs: NDArray) -> Kept:
-        totals, kept = score(self.embedded, self.limits, self.radii, self.smoothing, pairs)
+        totals, kept = score(
+            self.embedded, self.limits, self.radii, self.copies, self.smoothing, pairs
+        )
         n_active = int(kept.counts.sum())
         sums = self.forces, self.target_weights
         n_threads = _threads(2 * n_active, self.rows)
-        hinges.push(self.rows, self.limits, self.smoothing.width, *kept, *sums, n_threads)
+        hinges.push(
+            self.rows, self.limits, self.copies, self.smoothing.width, *kept, *sums, n_threads
+        )
         self.totals += totals
         self.n_active += n_active
         return kept

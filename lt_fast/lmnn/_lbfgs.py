@@ -11,6 +11,8 @@ import numpy as np
 from numpy.linalg import norm
 from numpy.typing import NDArray
 
+from lt_fast._core import linalg
+
 MEMORY = 15
 DAMPING = 0.7
 LONGEST_STEP = 0.25  # Relative to L.
@@ -62,7 +64,7 @@ class LBFGS:
         # The Hessian grows with L L' on the left, so short rows of L would otherwise crawl.
         gram = point.L @ point.L.T
         gram.flat[:: len(gram) + 1] += DAMPING * np.trace(gram) / len(gram)
-        preconditioner = np.linalg.inv(gram)
+        preconditioner = linalg.inv(gram)
 
         direction, shares = -point.gradient, []
         for move, change, curvature in reversed(self.memory):

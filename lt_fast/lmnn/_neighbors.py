@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lt_fast._core import tall
+from lt_fast._core import linalg, tall
 from lt_fast._core.threads import threads_for
 from lt_fast._kernels.lmnn import neighbors
 from lt_fast._kernels.lmnn.panels import BLOCK_ROWS, PANEL_ROWS
-from lt_fast.lmnn._panels import Panels, empty_panels, group_bounds, grow_tree
+from lt_fast.lmnn._panels import Panels, by_class, empty_panels, grow_tree
 
 NO_TARGET = -1
 
@@ -58,7 +58,7 @@ def on_principal_axes(rows: NDArray, n_columns: int) -> NDArray:
     if len(rows) < 64 * n_columns:
         return rows
     sample = rows[:: max(1, len(rows) // (16 * n_columns)), :n_columns]
-    _, axes = np.linalg.eigh(np.atleast_2d(np.cov(sample, rowvar=False)))
+    _, axes = linalg.eigh(np.atleast_2d(np.cov(sample, rowvar=False)))
     return tall.multiply(rows, axes[:, ::-1])
 
 
@@ -66,9 +66,7 @@ def find_targets(rows: NDArray, n_columns: int, labels: NDArray, k: int) -> NDAr
     """Each row's k nearest distinct points of its class, padded with NO_TARGET."""
     rotated = on_principal_axes(rows, n_columns)
     first = tall.first_copies(rows, labels)
-    distinct = np.flatnonzero(first == np.arange(len(rows)))
-    members = distinct[np.argsort(labels[distinct], kind="stable")]
-    bounds = group_bounds(np.bincount(labels[members]))
+    members, bounds = by_class(first, labels)
     order = grow_tree(rotated, members, bounds).order
     homes = np.arange(len(order)) // PANEL_ROWS
     plan = np.column_stack([order, homes, bounds[labels[order]], bounds[labels[order] + 1]])

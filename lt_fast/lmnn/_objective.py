@@ -53,7 +53,9 @@ class Objective:
         rows, weight = self._rows[dtype], self.problem.push_weight
         embedded = tall.multiply(rows, L.T, self._buffer("embedded", len(L), dtype))
         forces = self._buffer("forces", len(L), dtype)
-        sums = HingeSums(embedded, self.problem.targets, smoothing, embedded, forces)
+        sums = HingeSums(
+            embedded, self.problem.targets, self.problem.copies, smoothing, embedded, forces
+        )
         for batch in pairs:
             sums.add(batch)
         value, gradient = self.problem.regular_terms(L)
@@ -64,7 +66,7 @@ class Objective:
         problem = self.problem
         embedded = self._embed_on_principal_axes(L)
         forces = self._buffer("row forces", problem.rank, np.float64)
-        sums = HingeSums(embedded, problem.targets, smoothing, problem.rows, forces)
+        sums = HingeSums(embedded, problem.targets, problem.copies, smoothing, problem.rows, forces)
         sample = np.zeros(0)
         for batch in pairs:
             kept = sums.add(batch)

@@ -68,6 +68,13 @@ def group_bounds(sizes: NDArray) -> NDArray:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.intp)
 
 
+def by_class(first: NDArray, labels: NDArray) -> tuple[NDArray, NDArray]:
+    """The rows that are their own `first` copy, sorted by class; and the classes' bounds."""
+    distinct = np.flatnonzero(first == np.arange(len(first)))
+    members = distinct[np.argsort(labels[distinct], kind="stable")]
+    return members, group_bounds(np.bincount(labels[members]))
+
+
 def grow_tree(rows: NDArray, members: NDArray, bounds: NDArray) -> Tree:
     """Arrange each group `members[bounds[g]:bounds[g + 1]]` by the leading columns of `rows`."""
     n_panels = count_panels(len(members))

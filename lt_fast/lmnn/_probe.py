@@ -38,6 +38,7 @@ class Probe:
             gaps = tall.multiply(problem.rows[targets[:, j]], matrix) - self.embedded
             present = targets[:, j] != NO_TARGET
             self.target_distances[present, j] = np.einsum("ij,ij->i", gaps, gaps)[present]
+        self.copies = problem.copies[:: self.step].copy()
         self.scanner = Scanner(problem.labels[:: self.step], len(L))
 
     def count_pairs(self, margin: float, slack: float, enough: float) -> int:
@@ -64,7 +65,7 @@ class Probe:
         radii, weight = limits.max(1), self.problem.push_weight * multiple * self.step**2
         total = self.problem.regular_terms(self.L * multiple**0.5)[0]
         for batch in self.scanner.pairs(self.embedded, radii):
-            total += weight * score(self.embedded, limits, radii, sharp, batch)[0][0]
+            total += weight * score(self.embedded, limits, radii, self.copies, sharp, batch)[0][0]
             if total > enough:
                 break
         return total

@@ -1,7 +1,7 @@
 """The LMNN problem in the coordinates that the solver works in.
 
-Rows are centred, cut down to their span, and whitened by the differences to their targets. None of
-that changes the problem, and it makes it well conditioned whatever the units of the columns.
+Copies of a row are merged. Rows are centred, cut down to their span, and whitened by the
+differences to their targets. That changes the problem's conditioning, and nothing else about it.
 """
 
 from dataclasses import dataclass
@@ -9,15 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lt_fast._core import tall
+from lt_fast._core import linalg, tall
 from lt_fast._kernels.lmnn.hinges import TARGET_GROUP
 from lt_fast.lmnn._hinges import pull_forces
 from lt_fast.lmnn._neighbors import NO_TARGET
-from lt_fast.lmnn._panels import group_bounds, grow_tree
+from lt_fast.lmnn._panels import by_class, grow_tree
+from lt_fast.lmnn._span import NEGLIGIBLE, Normalized, find_span
 from lt_fast.lmnn._units import penalty_units, reciprocal
-
-# A direction with less than this share of the largest variance holds only rounding error.
-NEGLIGIBLE = 1e-13
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Problem:
     """Minimise <pull, M> + push_weight * hinges + alpha * |penalty_weights * M|^2 over M = L'L."""
 
     rows: NDArray  # Padded, and sorted by class.
+    copies: NDArray  # How many rows of X each stands for.
     labels: NDArray
     targets: NDArray  # int32, padded with NO_TARGET to whole groups.
     n_targets: int
@@ -55,7 +54,7 @@ class Problem:
 
     def on_principal_axes(self, L: NDArray) -> NDArray:
         """The same metric, with rows in order of the variance that they give."""
-        _, axes = np.linalg.eigh(L @ self.covariance @ L.T)
+        _, axes = linalg.eigh(L @ self.covariance @ L.T)
         return axes.T[::-1] @ L
 
     def components(self, L: NDArray, n_components: int) -> NDArray:
@@ -63,16 +62,6 @@ class Problem:
         rows = self.on_principal_axes(L) @ self.to_solver.T
         leading = rows[np.arange(len(rows)), abs(rows * self.units).argmax(axis=1)]
         return np.pad(rows * np.sign(leading)[:, None], [(0, n_components - len(rows)), (0, 0)])
-
-
-def normalize(X: NDArray) -> tuple[NDArray, float]:
-    """Padded rows (X - origin) * scale of size about 1; and the scale, an exact power of two."""
-    X = np.require(X, np.float64, ["C", "A"])
-    columns = tall.summarize(X)
-    if not (spread := (columns.largest / 2 - columns.least / 2).max()):
-        raise ValueError("All rows of X are equal, so there is no metric to learn.")
-    scale = 2.0 ** -max(int(np.frexp(spread)[1]), -1000)
-    return tall.gather(X, tall.typical_row(X), scale), scale
 
 
 def _padded(targets: NDArray) -> NDArray:
@@ -83,72 +72,52 @@ def _padded(targets: NDArray) -> NDArray:
     return padded
 
 
-def _span(
-    rows: NDArray, mean: NDArray, forces: NDArray, inverse_units: NDArray
-) -> tuple[NDArray, NDArray, NDArray]:
-    """In the penalty's units: an orthonormal basis of the rows' span, the variance along each of
-    its vectors, and forces.T @ rows in that basis.
-    """
-    n_rows, n_columns = len(rows), len(mean)
-    if n_columns > n_rows:
-        scaled = (rows[:, :n_columns] - mean) * inverse_units
-        left, spreads, right = np.linalg.svd(scaled, full_matrices=False)
-        variances, basis = spreads**2 / n_rows, right.T
-        pull = (forces[:, :n_columns] * inverse_units @ basis).T @ (left * spreads)
-    else:
-        scaling = np.outer(inverse_units, inverse_units)
-        covariance = tall.cross(rows, rows, scaling.shape) / n_rows - np.outer(mean, mean)
-        variances, basis = np.linalg.eigh(covariance * scaling)
-        pull = basis.T @ (tall.cross(forces, rows, scaling.shape) * scaling) @ basis
-    kept = variances > NEGLIGIBLE * variances.max()
-    return basis[:, kept], variances[kept], pull[np.ix_(kept, kept)]
+def _merge_copies(data: Normalized, labels: NDArray, targets: NDArray) -> NDArray:
+    """For each row, the first one with the same values, class and targets: it stands for both."""
+    first = tall.first_copies(data.rows, labels)
+    return np.where((targets == targets[first]).all(axis=1), first, np.arange(len(first)))
 
 
 def build_problem(
-    rows: NDArray,
-    scale: float,
-    n_columns: int,
-    labels: NDArray,
-    targets: NDArray,
-    push_weight: float,
-    alpha: float,
+    data: Normalized, labels: NDArray, targets: NDArray, push_weight: float, alpha: float
 ) -> Problem:
-    """`rows` and `scale` come from `normalize`; at least one row has a target."""
+    """At least one row must have a target."""
+    rows, n_columns = data.rows, len(data.rounding)
     n_targets = int(np.count_nonzero(targets != NO_TARGET))
     targets = _padded(targets)
     columns = tall.summarize(rows)
     mean = columns.mean[:n_columns]
     spare = tall.padded_zeros(*rows.shape)
     units = penalty_units(rows, columns, targets, n_targets, spare)[:n_columns]
-    forces = pull_forces(rows, targets, spare)
-    basis, variances, pull = _span(rows, mean, forces, reciprocal(units))
+    span = find_span(data, mean, targets, reciprocal(units), alpha > 0, spare)
 
-    costs, axes = np.linalg.eigh(pull / n_targets)
+    costs, axes = linalg.eigh(span.pull / n_targets)
     costs, axes = costs[::-1], axes[:, ::-1]
-    covariance = (axes.T * variances) @ axes
-    idle = costs <= NEGLIGIBLE * max(costs[0], variances.max() / 100)
+    covariance = (axes.T * span.variances) @ axes
+    idle = costs <= NEGLIGIBLE * max(costs[0], span.variances.max() / 100)
     # The penalty adds to the cost of each direction, at a typical M of about the identity.
     costs = np.where(idle, 1e-4 * np.diag(covariance), costs) + 2 * alpha / n_targets
     gains = 1 / np.sqrt(costs)
-    basis = basis @ axes
-    to_solver = reciprocal(units)[:, None] * basis * gains
+    to_solver = reciprocal(units)[:, None] * (span.basis @ axes) * gains
     covariance *= np.outer(gains, gains)
 
     # Rows that are near each other meet in pairs, so they are stored near each other.
-    widest = np.linalg.eigh(covariance)[1][:, :-9:-1]
-    order = grow_tree(
-        tall.multiply(rows, to_solver @ widest),
-        np.argsort(labels, kind="stable"),
-        group_bounds(np.bincount(labels)),
-    ).order
-    positions = np.append(np.argsort(order), NO_TARGET).astype(np.intc)
-    targets = positions[targets[order]]
-    whitened = tall.multiply(tall.gather(rows, mean, order=order, out=spare), to_solver)
+    first = _merge_copies(data, labels, targets)
+    widest = linalg.eigh(covariance)[1][:, :-9:-1]
+    order = grow_tree(tall.multiply(rows, to_solver @ widest), *by_class(first, labels)).order
+    positions = np.empty(len(rows), np.intc)
+    positions[order] = np.arange(len(order))
+    targets = np.append(positions[first], np.intc(NO_TARGET))[targets[order]]
+    copies = np.bincount(first)[order].astype(np.float64)
+    centred = tall.gather(rows, mean, order=order, out=spare[: len(order)])
+    whitened = tall.multiply(centred, to_solver)
+
     # Measured again, so that the certificate does not rest on the whitening being exact.
     spare = spare.ravel()[: whitened.size].reshape(whitened.shape)
-    pull = tall.cross(pull_forces(whitened, targets, spare), whitened, covariance.shape)
+    pull = tall.cross(pull_forces(whitened, targets, spare, copies), whitened, covariance.shape)
     return Problem(
         rows=whitened,
+        copies=copies,
         labels=labels[order],
         targets=targets,
         n_targets=n_targets,
@@ -158,7 +127,7 @@ def build_problem(
         alpha=alpha,
         penalty_weights=np.outer(gains, gains),
         n_free=0 if alpha else int(idle.sum()),
-        to_solver=to_solver * scale,
-        to_input=(basis / gains).T * (units / scale),
-        units=units / scale,
+        to_solver=to_solver * data.scale,
+        to_input=(axes / gains).T @ span.inverse * (units / data.scale),
+        units=units / data.scale,
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast._core import linalg
 from lt_fast.lmnn._problem import Problem
 
 ROW_GROUP = 16  # The kernels pad to this, so fewer rows would save nothing.
@@ -30,7 +31,7 @@ def refit_rank(
     problem: Problem, L: NDArray, push: NDArray, gap: float, max_rows: int
 ) -> Refit | None:
     """Drop faint rows of L, or put fresh ones in their place; None if L is fine as it is."""
-    variances, axes = np.linalg.eigh(L @ problem.covariance @ L.T)
+    variances, axes = linalg.eigh(L @ problem.covariance @ L.T)
     allowance = gap * problem.mean_target_distance(L)
     n_strong = len(L) - int(np.searchsorted(np.cumsum(abs(variances)), DROPPED * allowance))
     has_dead_row = variances[0] < DEAD * allowance
@@ -39,10 +40,10 @@ def refit_rank(
 
     mixing = axes.T[::-1]
     strong = mixing[:n_strong] @ L
-    unused = np.linalg.qr(strong.T, mode="complete")[0][:, n_strong:]
+    unused = linalg.qr(strong.T, "complete")[0][:, n_strong:]
     # The objective's slope in M along each unused direction, most wanted first.
     gradient = problem.pull - push + 2 * problem.alpha * problem.penalty_weights**2 * (L.T @ L)
-    slopes, directions = np.linalg.eigh(unused.T @ gradient @ unused)
+    slopes, directions = linalg.eigh(unused.T @ gradient @ unused)
     fresh = (unused @ directions).T
     n_wanted = int(np.sum(slopes < 0.1 * _along(fresh, problem.pull)))
     n_rows = min((n_strong + n_wanted) // ROW_GROUP * ROW_GROUP + ROW_GROUP, max_rows)

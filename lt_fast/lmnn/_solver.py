@@ -28,6 +28,7 @@ LONGEST_REACH = 0.8  # How far a round may move L, relative to L.
 PAIRS_PER_ACTIVE, PAIRS_PER_TARGET, FEW_PAIRS = 3.5, 6, 20_000
 SINGLE_NOISE, DOUBLE_NOISE = 1e-6, 1e-14  # Relative rounding error of the objective.
 MAX_STALLS = 3
+SETTLING_STEPS = 20
 
 
 class Outcome(Enum):
@@ -74,6 +75,7 @@ class Solver:
         self.max_stored_pairs, self.on_step, self.on_scan = max_stored_pairs, on_step, on_scan
         self.objective, self.optimizer = Objective(problem), LBFGS()
         self.smoothing, self.reach, self.n_steps = FIRST_SMOOTHING, LONGEST_REACH, FIRST_ROUND
+        self.history: list[Progress] = []
         self.dtype: type = np.float32
         self.n_iter, self.stalls, self.stopped = 0, 0, False
         self.bound, self.gap, self.gain = 0.0, 1.0, np.inf  # The last round's gain is relative.
@@ -92,7 +94,7 @@ class Solver:
         return self.working.L, outcome
 
     def _outcome(self) -> Outcome | None:
-        settled = self.gain < self.tol / 10 and self._blur() < self.tol
+        settled = self._recent_gain() < self.tol / 4 and self._blur() < self.tol
         if self.gap <= self.tol or (settled and not self.convex):
             return Outcome.CONVERGED
         if self.stopped:
@@ -100,6 +102,13 @@ class Solver:
         if self.n_iter >= self.max_iter:
             return Outcome.OUT_OF_STEPS
         return Outcome.STALLED if self.stalls > MAX_STALLS else None
+
+    def _recent_gain(self) -> float:
+        """Over a fixed number of steps, since a round may have been cut down to one."""
+        if self.stalls:
+            return 0.0
+        earlier = [scan for scan in self.history if scan.n_iter <= self.n_iter - SETTLING_STEPS]
+        return self._relative(earlier[-1].objective - self.state.objective) if earlier else np.inf
 
     def _prepare_round(self) -> tuple[Point, float]:
         """Adjust the rank and the smoothing; return the start, and its gradient's goal."""
@@ -164,7 +173,10 @@ class Solver:
         self.bound = max(self.bound, lower_bound(self.problem, dual.slope_sum, dual.push))
         objective = self.state.objective
         self.gap = self._relative(max(objective - self.bound, 0.0))
-        self.on_scan(Progress(self.n_iter, objective, self.bound, self.gap, self.working.n_pairs))
+        self.history.append(
+            Progress(self.n_iter, objective, self.bound, self.gap, self.working.n_pairs)
+        )
+        self.on_scan(self.history[-1])
 
     def _sharpen(self, blur: float) -> None:
         """Move the corner where it blurs least; if it is about there, round it less."""

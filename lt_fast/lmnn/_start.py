@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast._core import linalg
 from lt_fast.lmnn._probe import Probe
 from lt_fast.lmnn._problem import Problem
 
@@ -47,7 +48,7 @@ def _named_shapes(
     if name == "lda":
         sizes = np.bincount(problem.labels)
         sums = np.add.reduceat(problem.rows[:, : problem.rank], np.cumsum(sizes) - sizes)
-        return [np.linalg.eigh((sums.T / sizes) @ sums)[1].T[::-1]]
+        return [linalg.eigh((sums.T / sizes) @ sums)[1].T[::-1]]
     columns = problem.to_input.T[problem.units > 0] / abs(problem.to_input).max()
     euclidean = _unit_scale(problem, _with_rows(columns, problem.rank))
     if name == "identity":
@@ -55,7 +56,7 @@ def _named_shapes(
     if name == "pca":
         return [problem.on_principal_axes(euclidean)]
 
-    variances, axes = np.linalg.eigh(problem.covariance)
+    variances, axes = linalg.eigh(problem.covariance)
     whitened = _unit_scale(problem, axes.T[::-1])
     if n_rows < problem.rank:
         return [whitened]
@@ -68,7 +69,7 @@ def _named_shapes(
 
 def _with_rows(L: NDArray, n_rows: int) -> NDArray:
     """The same metric in `n_rows` rows, which is at least its number of rows or of columns."""
-    L = np.linalg.qr(L).R if len(L) > n_rows else L
+    L = linalg.qr(L).R if len(L) > n_rows else L
     return np.pad(L, [(0, n_rows - len(L)), (0, 0)])
 
 

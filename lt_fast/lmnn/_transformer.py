@@ -9,17 +9,18 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from lt_fast._core.estimators import FLOATS, check_new_rows
+from lt_fast._core.estimators import check_new_rows, check_training_rows
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import check_integer, check_random_state, check_real
 from lt_fast.lmnn._inputs import check_init, check_size, check_targets, encode_labels
 from lt_fast.lmnn._neighbors import NO_TARGET, find_targets
-from lt_fast.lmnn._problem import Problem, build_problem, normalize
+from lt_fast.lmnn._problem import Problem, build_problem
 from lt_fast.lmnn._solver import Outcome, Progress, Solver
+from lt_fast.lmnn._span import normalize
 from lt_fast.lmnn._start import choose_start
 
 
@@ -146,9 +147,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._check_parameters()
         with all_or_nothing(self), serial_blas():
             resumes = self.warm_start and hasattr(self, "components_")
-            rows, column = validate_data(
-                self, X, y, reset=not resumes, dtype=FLOATS, ensure_min_samples=2
-            )
+            rows, column = check_training_rows(self, X, y, reset=not resumes)
             n_samples, n_features = rows.shape
             check_size(n_samples, n_features, int(self.n_neighbors))
             classes, labels = encode_labels(column)
@@ -210,20 +209,18 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self.components_ if resumes else init, int(self.n_components or default)
 
     def _pose(self, X: NDArray, labels: NDArray, targets: NDArray | None) -> Problem:
-        rows, scale = normalize(X)
+        data = normalize(X)
         if targets is None:
-            targets = find_targets(rows, X.shape[1], labels, int(self.n_neighbors))
+            targets = find_targets(data.rows, X.shape[1], labels, int(self.n_neighbors))
         if not (n_targets := np.count_nonzero(targets != NO_TARGET)):
             raise ValueError("No class in y has two distinct rows of X, so no row has a target.")
         automatic = isinstance(self.alpha, str)
         self.alpha_ = float(n_targets / len(X) if automatic else self.alpha)
-        weights = float(self.push_weight), self.alpha_
-        problem = build_problem(rows, scale, X.shape[1], labels, targets, *weights)
+        problem = build_problem(data, labels, targets, float(self.push_weight), self.alpha_)
         self.target_neighbors_, self.penalty_scale_ = targets, problem.units
         return problem
 
     def _solve(self, problem: Problem, start: NDArray, n_components: int) -> Outcome:
-        history: list[Progress] = []
         bar = tqdm(desc="LMNN", unit=" steps") if self.verbose else None
 
         def on_step(L: NDArray, n_iter: int) -> bool:
@@ -235,19 +232,19 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return isinstance(answer, bool | np.bool_) and bool(answer)
 
         def on_scan(progress: Progress) -> None:
-            history.append(progress)
             if bar is not None:
                 bar.set_postfix(objective=progress.objective, gap=progress.duality_gap)
 
         limits = float(self.tol), self.max_iter, self.max_stored_pairs
+        solver = Solver(problem, *limits, on_step, on_scan)
         try:
-            L, outcome = Solver(problem, *limits, on_step, on_scan).solve(start)
+            L, outcome = solver.solve(start)
         finally:
             if bar is not None:
                 bar.close()
         self.components_ = problem.components(L, n_components)
-        self.n_iter_, self.objective_, _, self.duality_gap_, _ = history[-1]
-        columns = map(np.array, zip(*history, strict=True))
+        self.n_iter_, self.objective_, _, self.duality_gap_, _ = solver.history[-1]
+        columns = map(np.array, zip(*solver.history, strict=True))
         self.history_ = dict(zip(Progress._fields, columns, strict=True))
         return outcome
 

@@ -47,12 +47,12 @@ def reciprocal(values: NDArray) -> NDArray:
 
 
 def _clip_bounds(rows: NDArray) -> NDArray:
-    """From the deviations that are not zero, so that sparse columns stay as they are."""
+    """From the deviations that are not zero, and only where enough are to tell an outlier."""
     deviations = np.sort(abs(rows[:: 1 + len(rows) // 1024]), axis=0)
     n_deviating = np.count_nonzero(deviations, axis=0)
     places = np.maximum(len(deviations) - 2 - n_deviating // 10, 0)
     deciles = deviations[places, np.arange(rows.shape[1])]
-    return np.where(deciles > 0, CLIP * deciles, np.inf)
+    return np.where(n_deviating >= 10, CLIP * deciles, np.inf)
 
 
 def _variances(columns: Columns) -> NDArray:

@@ -3,6 +3,7 @@
 Row a's threshold for its target j is d(a, j) + 1 + corner * width. A pair (a, b) makes one triplet
 with each target of a and of b, whose excess is z = threshold - d(a, b). Its loss has the slope
 clip(z / width, 0, 1): the hinge [z - corner * width]+, with its corner rounded over `width`.
+A row may stand for several equal ones, so a triplet counts copies[a] * copies[b] times.
 
 The gradient is gathered in two passes. The first keeps the pairs that have a slope. In the
 second each thread adds to the rows that it owns, in list order, so sums do not depend on threads.
@@ -79,24 +80,24 @@ cdef Py_ssize_t keep_active(
 
 
 cdef void weigh(
-    const quad* limits, Py_ssize_t n_groups, floating width, floating corner, const int* active,
-    Py_ssize_t n_active, floating* terms, double* totals,
+    const quad* limits, Py_ssize_t n_groups, floating width, floating corner,
+    const floating* copies, const int* active, Py_ssize_t n_active, floating* terms, double* totals,
 ) noexcept nogil:
     cdef quad excess, slope, weight, hinge, smoothed, slopes, zero
-    cdef floating inverse_width = 1 / width, half = width / 2, offset = corner * width
+    cdef floating inverse_width = 1 / width, half = width / 2, offset = corner * width, times
     cdef Py_ssize_t i, end, group
     if quad is qfloat and floating is float or quad is qdouble and floating is double:
         memset(&zero, 0, sizeof(zero))
         hinge = smoothed = slopes = zero
         for i in range(n_active):
-            weight = zero
+            weight, times = zero, copies[active[2 * i]] * copies[active[2 * i + 1]]
             for group in range(n_groups):
                 for end in range(2 * i, 2 * i + 2):
                     excess = limits[active[end] * n_groups + group] - terms[2 * i]
                     slope = clip_to_unit(excess * inverse_width)
-                    weight += slope
-                    hinge += positive_part(excess - offset)
-                    smoothed += slope * (excess - half * slope)
+                    weight += times * slope
+                    hinge += times * positive_part(excess - offset)
+                    smoothed += times * slope * (excess - half * slope)
             terms[2 * i + 1] = sum_four(weight)
             slopes += weight
         totals[HINGE], totals[SMOOTHED] = sum_four(hinge), sum_four(smoothed)
@@ -105,8 +106,9 @@ cdef void weigh(
 
 def score(
     const floating[:, ::1] embedded, const floating[:, ::1] limits, const floating[::1] radii,
-    double width, double corner, const int[:, ::1] pairs, int[:, ::1] active,
-    floating[:, ::1] terms, Py_ssize_t[::1] counts, double[:, ::1] totals, int n_threads,
+    const floating[::1] copies, double width, double corner, const int[:, ::1] pairs,
+    int[:, ::1] active, floating[:, ::1] terms, Py_ssize_t[::1] counts, double[:, ::1] totals,
+    int n_threads,
 ):
     """First pass. For each chunk of pairs, write the sums (hinge, smoothed, slopes) to `totals`.
 
@@ -115,7 +117,7 @@ def score(
     """
     cdef Py_ssize_t n = pairs.shape[0], chunk, start
     require(is_padded(embedded.shape[1], sizeof(floating)), "padded rows")
-    require(limits.shape[0] == radii.shape[0] == embedded.shape[0]
+    require(limits.shape[0] == radii.shape[0] == copies.shape[0] == embedded.shape[0]
             and limits.shape[1] % GROUP == 0, "padded thresholds for each row")
     require(min(active.shape[0], terms.shape[0]) >= n
             and pairs.shape[1] == active.shape[1] == terms.shape[1] == 2, "room for each pair")
@@ -129,29 +131,30 @@ def score(
         )
         if floating is float:
             weigh[qfloat, float](
-                <qfloat*>&limits[0, 0], limits.shape[1] // GROUP, width, corner,
+                <qfloat*>&limits[0, 0], limits.shape[1] // GROUP, width, corner, &copies[0],
                 &active[start, 0], counts[chunk], &terms[start, 0], &totals[chunk, 0],
             )
         else:
             weigh[qdouble, double](
-                <qdouble*>&limits[0, 0], limits.shape[1] // GROUP, width, corner,
+                <qdouble*>&limits[0, 0], limits.shape[1] // GROUP, width, corner, &copies[0],
                 &active[start, 0], counts[chunk], &terms[start, 0], &totals[chunk, 0],
             )
 
 
 cdef inline void add_slopes(
-    quad* out, const quad* limits, Py_ssize_t n_groups, floating distance, floating inverse_width
+    quad* out, const quad* limits, Py_ssize_t n_groups, floating distance, floating inverse_width,
+    floating times,
 ) noexcept nogil:
     cdef Py_ssize_t group
     if quad is qfloat and floating is float or quad is qdouble and floating is double:
         for group in range(n_groups):
-            out[group] += clip_to_unit((limits[group] - distance) * inverse_width)
+            out[group] += times * clip_to_unit((limits[group] - distance) * inverse_width)
 
 
 cdef void push_chunk(
     const floating* rows, Py_ssize_t width, const floating* limits, Py_ssize_t k,
-    floating inverse_width, const int* active, const floating* terms, Py_ssize_t n_active,
-    floating* forces, floating* target_weights, int thread, int n_threads,
+    const floating* copies, floating inverse_width, const int* active, const floating* terms,
+    Py_ssize_t n_active, floating* forces, floating* target_weights, int thread, int n_threads,
 ) noexcept nogil:
     cdef int owned[2 * CHUNK + 1]
     cdef Py_ssize_t count = 0, i, end, a, b
@@ -170,17 +173,19 @@ cdef void push_chunk(
         )
         if floating is float:
             add_slopes[qfloat, float](<qfloat*>(target_weights + a * k), <qfloat*>(limits + a * k),
-                                      k // GROUP, terms[end & ~1], inverse_width)
+                                      k // GROUP, terms[end & ~1], inverse_width,
+                                      copies[a] * copies[b])
         else:
             add_slopes[qdouble, double](<qdouble*>(target_weights + a * k),
                                         <qdouble*>(limits + a * k), k // GROUP, terms[end & ~1],
-                                        inverse_width)
+                                        inverse_width, copies[a] * copies[b])
 
 
 def push(
-    const floating[:, ::1] rows, const floating[:, ::1] limits, double width,
-    const int[:, ::1] active, const floating[:, ::1] terms, const Py_ssize_t[::1] counts,
-    floating[:, ::1] forces, floating[:, ::1] target_weights, int n_threads,
+    const floating[:, ::1] rows, const floating[:, ::1] limits, const floating[::1] copies,
+    double width, const int[:, ::1] active, const floating[:, ::1] terms,
+    const Py_ssize_t[::1] counts, floating[:, ::1] forces, floating[:, ::1] target_weights,
+    int n_threads,
 ):
     """Second pass, over what `score` kept: at both ends a of each pair (a, b), subtract
     weight * (rows[a] - rows[b]) from forces[a], and add a's slopes to target_weights[a].
@@ -189,13 +194,14 @@ def push(
     cdef int thread
     require(is_padded(rows.shape[1], sizeof(floating)) and forces.shape[1] == rows.shape[1]
             and forces.shape[0] == limits.shape[0] == target_weights.shape[0] == n
+            and copies.shape[0] == n
             and target_weights.shape[1] == limits.shape[1], "padded rows of matching shapes")
     for thread in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
         for chunk in range(counts.shape[0]):
             push_chunk(
-                &rows[0, 0], rows.shape[1], &limits[0, 0], limits.shape[1], <floating>(1 / width),
-                &active[chunk * CHUNK, 0], &terms[chunk * CHUNK, 0], counts[chunk],
-                &forces[0, 0], &target_weights[0, 0], thread, n_threads,
+                &rows[0, 0], rows.shape[1], &limits[0, 0], limits.shape[1], &copies[0],
+                <floating>(1 / width), &active[chunk * CHUNK, 0], &terms[chunk * CHUNK, 0],
+                counts[chunk], &forces[0, 0], &target_weights[0, 0], thread, n_threads,
             )
 
 

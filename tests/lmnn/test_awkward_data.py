@@ -143,3 +143,32 @@ def test_hopeless_sizes_are_refused_before_allocating():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10e6
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_column_that_is_constant_up_to_rounding_is_ignored(dtype):
+    X, y = load_wine(return_X_y=True)
+    X = X.astype(dtype)
+    totals = (X / X.sum(axis=1, keepdims=True)).sum(axis=1)
+    assert np.ptp(totals) > 0
+    model = LMNN().fit(np.column_stack([X, totals]), y)
+    assert not model.components_[:, -1].any()
+    assert model.objective_ == pytest.approx(LMNN().fit(X, y).objective_, rel=1e-3)
+
+
+@pytest.mark.parametrize("extent", [1e4, 1e8, 1e11])
+def test_the_bare_problem_sees_a_tiny_difference_between_columns(extent):
+    rng = np.random.default_rng(0)
+    y, start = rng.integers(2, size=200), rng.uniform(0, extent, 200)
+    X = np.column_stack([start, start + 10 * y + rng.normal(size=200), 2 * start])
+    model = LMNN(alpha=0).fit(X, y)
+    rival = reference.objective(X, y, model.target_neighbors_, np.array([[-0.15, 0.15, 0]]))
+    assert model.objective_ <= rival
+    assert model.objective_ == pytest.approx(reference.fitted_objective(model, X, y), rel=1e-3)
+
+
+def test_copies_are_counted_without_being_paired_one_by_one():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(600, 4))
+    model = exact_fit(X, X[:, 0] ^ (rng.random(600) < 0.1))
+    assert model.history_["n_pairs"].max() <= 16 * 16

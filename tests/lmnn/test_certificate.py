@@ -81,8 +81,10 @@ def test_fits_close_the_gap_on_the_true_objective(
 
 
 @pytest.mark.parametrize("n_columns", [30, 31, 200])
-def test_with_as_many_columns_as_rows_the_bare_optimum_is_zero(n_columns):
+@pytest.mark.parametrize("outlier", [1, 1e4])
+def test_with_as_many_columns_as_rows_the_bare_optimum_is_zero(n_columns, outlier):
     X, y = blobs(30, n_columns, spread=0.2)
+    X[0] *= outlier
     model = LMNN(alpha=0, tol=1e-6).fit(X, y)
     assert reference.fitted_objective(model, X, y) <= 1e-6
     assert model.duality_gap_ == pytest.approx(model.objective_)

@@ -68,6 +68,12 @@ def test_fewer_components_stop_on_progress(init):
     assert settled.objective_ > 0.99 * model.objective_
 
 
+def test_one_short_round_does_not_pass_for_no_progress():
+    X, y = (part[:800] for part in load_digits(return_X_y=True))
+    default, tight = (LMNN(n_components=2, tol=tol).fit(X, y).objective_ for tol in (1e-2, 1e-4))
+    assert default < 1.01 * tight
+
+
 def test_components_beyond_the_rank_are_zero():
     wide = blobs(10, 30)
     assert LMNN().fit(*wide).components_.shape == (10, 30)

@@ -69,16 +69,17 @@ def fitted_objective(model, X, y):
     return objective(X, y, model.target_neighbors_, model.components_, *weights)
 
 
-def hinge_sums(X, y, targets, L, width, corner):
+def hinge_sums(X, y, targets, L, width, corner, copies=None):
     """The sums (hinges, smoothed hinges, slopes), and the smoothed sum's gradient in M."""
     distances, (i, j, other) = squared_distances(X @ L.T, X @ L.T), triplets(y, targets)
     hinge = 1 + distances[i, j] - distances[i, other]
     excess = np.maximum(hinge + corner * width, 0)
-    slopes = np.minimum(excess / width, 1)
+    times = 1 if copies is None else copies[i] * copies[other]
+    slopes = times * np.minimum(excess / width, 1)
     smoothed = np.where(excess < width, excess**2 / (2 * width), excess - width / 2)
     near, far = X[i] - X[j], X[i] - X[other]
     gradient = (near.T * slopes) @ near - (far.T * slopes) @ far
-    return np.array([np.maximum(hinge, 0).sum(), smoothed.sum(), slopes.sum()]), gradient
+    return np.sum([times * np.maximum(hinge, 0), times * smoothed, slopes], axis=1), gradient
 
 
 def vote(labels):

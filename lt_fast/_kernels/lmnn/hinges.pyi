@@ -15,6 +15,7 @@ def score(
     embedded: NDArray,
     limits: NDArray,
     radii: NDArray,
+    copies: NDArray,
     width: float,
     corner: float,
     pairs: NDArray,
@@ -27,6 +28,7 @@ def score(
 def push(
     rows: NDArray,
     limits: NDArray,
+    copies: NDArray,
     width: float,
     active: NDArray,
     terms: NDArray,
