@@ -17,7 +17,7 @@ MEMORY = 15
 DAMPING = 0.7
 LONGEST_STEP = 0.25  # Relative to L.
 SUFFICIENT_DECREASE = 1e-4
-MAX_TRIALS = 8
+MAX_TRIALS = 14
 
 
 class Point(NamedTuple):
@@ -38,15 +38,18 @@ class LBFGS:
             return None
         move = self._direction(start)
         move *= min(1.0, min(reach, LONGEST_STEP) * norm(start.L) / norm(move))
-        for _ in range(MAX_TRIALS):
+        for trial in range(MAX_TRIALS):
             slope = np.vdot(start.gradient, move)
+            if -slope < np.spacing(start.value):  # No gain could show.
+                break
             end = Point(start.L + move, *function(start.L + move))
             if end.value < start.value + SUFFICIENT_DECREASE * slope:
                 self._remember(move, end.gradient - start.gradient)
                 return end
-            # Go to the bottom of the parabola through both values and the first slope.
+            # Go to the bottom of the parabola through both values and the first slope. Where that
+            # fails twice there is a corner just ahead, and only far shorter steps will find it.
             rise = end.value - start.value - slope
-            move *= np.clip(-slope / (2 * rise), 0.1, 0.5) if rise > 0 else 0.5
+            move *= np.clip(-slope / (2 * rise), 0.1, 0.5) if rise > 0 and trial < 2 else 0.1
         return None
 
     def mix_rows(self, mixing: NDArray) -> None:

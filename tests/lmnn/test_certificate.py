@@ -48,6 +48,13 @@ def test_the_optimum_agrees_with_a_general_sdp_solver(name, alpha, push_weight):
         assert -1e-7 <= (rough.objective_ - optimum) / scale <= rough.duality_gap_ + 1e-7
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_descent_gets_past_very_sharp_corners(build, seed):
+    # A nearly free column makes the margins along it millions of times stiffer than the rest.
+    model = LMNN(alpha=1e-3, push_weight=5, tol=1e-5)
+    assert model.fit(*with_label_column(*blobs(30, 3, seed=seed))).duality_gap_ <= 1e-5
+
+
 @pytest.mark.parametrize(("load", "best_known"), [(load_wine, 227.78), (load_digits, 3012.4)])
 def test_the_best_known_objectives_are_reached(build, load, best_known):
     X, y = load(return_X_y=True)
