@@ -62,10 +62,12 @@ def on_principal_axes(rows: NDArray, n_columns: int) -> NDArray:
     return tall.multiply(rows, axes[:, ::-1])
 
 
-def find_targets(rows: NDArray, n_columns: int, labels: NDArray, k: int) -> NDArray:
-    """Each row's k nearest distinct points of its class, padded with NO_TARGET."""
+def find_targets(rows: NDArray, n_columns: int, labels: NDArray, first: NDArray, k: int) -> NDArray:
+    """Each row's k nearest distinct points of its class, padded with NO_TARGET.
+
+    `first` is each row's first copy in its class.
+    """
     rotated = on_principal_axes(rows, n_columns)
-    first = tall.first_copies(rows, labels)
     members, bounds = by_class(first, labels)
     order = grow_tree(rotated, members, bounds).order
     homes = np.arange(len(order)) // PANEL_ROWS

@@ -31,7 +31,7 @@ class Objective:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self._scanner = Scanner(problem.labels, 1)
+        self._scanner: Scanner | None = None
         single = tall.padded_zeros(len(problem.rows), problem.rank, np.float32)
         tall.gather(problem.rows, np.zeros(problem.rank), out=single)
         self._rows: dict[type, NDArray] = {np.float32: single, np.float64: problem.rows}
@@ -42,7 +42,7 @@ class Objective:
         """Scan for all pairs whose squared distance is below (1 + slack) times either's radius."""
         embedded = self._embed_on_principal_axes(L)
         _, radii = thresholds(embedded, self.problem.targets, margin)
-        if self._scanner.n_columns != len(L):
+        if self._scanner is None or self._scanner.n_columns != len(L):
             self._scanner = Scanner(self.problem.labels, len(L))
         return self._scanner.pairs(embedded, radii * (1 + slack))
 

@@ -72,16 +72,15 @@ def _padded(targets: NDArray) -> NDArray:
     return padded
 
 
-def _merge_copies(data: Normalized, labels: NDArray, targets: NDArray) -> NDArray:
-    """For each row, the first one with the same values, class and targets: it stands for both."""
-    first = tall.first_copies(data.rows, labels)
-    return np.where((targets == targets[first]).all(axis=1), first, np.arange(len(first)))
-
-
 def build_problem(
-    data: Normalized, labels: NDArray, targets: NDArray, push_weight: float, alpha: float
+    data: Normalized,
+    labels: NDArray,
+    first: NDArray,
+    targets: NDArray,
+    push_weight: float,
+    alpha: float,
 ) -> Problem:
-    """At least one row must have a target."""
+    """`first` is each row's first copy in its class. At least one row must have a target."""
     rows, n_columns = data.rows, len(data.rounding)
     n_targets = int(np.count_nonzero(targets != NO_TARGET))
     targets = _padded(targets)
@@ -101,8 +100,9 @@ def build_problem(
     to_solver = reciprocal(units)[:, None] * (span.basis @ axes) * gains
     covariance *= np.outer(gains, gains)
 
+    # A first copy stands for the later ones, unless the user gave them other targets.
+    first = np.where((targets == targets[first]).all(axis=1), first, np.arange(len(first)))
     # Rows that are near each other meet in pairs, so they are stored near each other.
-    first = _merge_copies(data, labels, targets)
     widest = linalg.eigh(covariance)[1][:, :-9:-1]
     order = grow_tree(tall.multiply(rows, to_solver @ widest), *by_class(first, labels)).order
     positions = np.empty(len(rows), np.intc)

@@ -52,7 +52,7 @@ class WorkingSet(NamedTuple):
     """What a full scan found at L. Pairs too many to store are found anew at each use."""
 
     L: NDArray
-    batches: list[NDArray] | None
+    batches: list[NDArray]  # Empty if the pairs are not stored.
     n_pairs: int
 
 
@@ -153,7 +153,7 @@ class Solver:
             batches.append(batch)
             if n_pairs > self.max_stored_pairs:
                 batches.clear()
-        return WorkingSet(probe.L, batches or None, n_pairs)
+        return WorkingSet(probe.L, batches, n_pairs)
 
     def _pairs(self, working: WorkingSet, L: NDArray) -> Iterable[NDArray]:
         return working.batches or self.objective.impostors(L, self.smoothing.margin)

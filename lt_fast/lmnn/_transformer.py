@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from lt_fast._core.estimators import check_new_rows, check_training_rows
 from lt_fast._core.state import all_or_nothing, public_in
+from lt_fast._core.tall import first_copies
 from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import check_integer, check_random_state, check_real
 from lt_fast.lmnn._inputs import check_init, check_size, check_targets, encode_labels
@@ -210,13 +211,14 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _pose(self, X: NDArray, labels: NDArray, targets: NDArray | None) -> Problem:
         data = normalize(X)
+        first = first_copies(data.rows, labels)
         if targets is None:
-            targets = find_targets(data.rows, X.shape[1], labels, int(self.n_neighbors))
+            targets = find_targets(data.rows, X.shape[1], labels, first, int(self.n_neighbors))
         if not (n_targets := np.count_nonzero(targets != NO_TARGET)):
             raise ValueError("No class in y has two distinct rows of X, so no row has a target.")
         automatic = isinstance(self.alpha, str)
         self.alpha_ = float(n_targets / len(X) if automatic else self.alpha)
-        problem = build_problem(data, labels, targets, float(self.push_weight), self.alpha_)
+        problem = build_problem(data, labels, first, targets, float(self.push_weight), self.alpha_)
         self.target_neighbors_, self.penalty_scale_ = targets, problem.units
         return problem
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from lt_fast._core.tall import first_copies
 from lt_fast.lmnn import _impostors
 from lt_fast.lmnn._hinges import HingeSums, Smoothing, pull_forces, thresholds
 from lt_fast.lmnn._impostors import Scanner
@@ -35,6 +36,10 @@ def labelled_rows(draw, sizes=(2, 5, 31, 32, 33, 129, 400), layouts=tuple(LAYOUT
     X, y = blobs(n_rows, n_columns, n_classes, spread=0.5, seed=draw(st.integers(0, 99)))
     order = np.argsort(y)
     return LAYOUTS[draw(st.sampled_from(layouts))](X)[order], y[order]
+
+
+def found_targets(X, y, k):
+    return find_targets(padded(X), X.shape[1], y, first_copies(padded(X), y), k)
 
 
 def scanned(X, y, radii):
@@ -89,13 +94,13 @@ def test_nearest(build, data, k, n_queries):
 def test_targets(build, data, k):
     order = np.random.default_rng(0).permutation(len(data[0]))
     X, y = data[0][order], data[1][order]
-    assert_array_equal(find_targets(padded(X), X.shape[1], y, k), reference.targets(X, y, k))
+    assert_array_equal(found_targets(X, y, k), reference.targets(X, y, k))
 
 
 def test_targets_through_the_rotation(build):
     X, y = blobs(1500, 20)
     X = np.round(X @ np.random.default_rng(0).normal(size=(20, 20)))
-    assert_array_equal(find_targets(padded(X), 20, y, 3), reference.targets(X, y, 3))
+    assert_array_equal(found_targets(X, y, 3), reference.targets(X, y, 3))
 
 
 @given(labelled_rows())
