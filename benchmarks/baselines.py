@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 
 @njit(fastmath=True)
@@ -82,3 +83,95 @@ def mlpol(advice, outcomes):
 def mlpol_tuned(advice, outcomes):
     """The same, comparing squares by their bits: Numba vectorises only a maximum of integers."""
     return _mlpol(advice, outcomes, True)
+
+
+@njit(fastmath=True, error_model="numpy")
+def online_epoch(X, y, rate, W1, b1, W2, b2):
+    """Per-sample SGD, ReLU and softmax, in place. Pass aligned float32 W1[in, h], W2[out, h]."""
+    n_hidden, n_out, zero = len(b1), len(b2), np.float32(0)
+    hidden, delta = np.empty(n_hidden, np.float32), np.empty(n_hidden, np.float32)
+    out, live = np.empty(n_out, np.float32), np.empty(X.shape[1] + 1, np.uint32)
+    for t in range(len(X)):
+        x, count = X[t], 0
+        for i in range(len(x)):
+            live[np.uint64(count)] = i
+            count += x[i] != 0
+        for j in range(n_hidden):
+            hidden[j], delta[j] = b1[j], zero
+        for k in range(count // 4):
+            p, q, r, s = live[4 * k], live[4 * k + 1], live[4 * k + 2], live[4 * k + 3]
+            xp, xq, xr, xs = x[p], x[q], x[r], x[s]
+            for j in range(n_hidden):
+                hidden[j] += xp * W1[p, j] + xq * W1[q, j] + xr * W1[r, j] + xs * W1[s, j]
+        for k in range(count // 4 * 4, count):
+            p = live[k]
+            for j in range(n_hidden):
+                hidden[j] += x[p] * W1[p, j]
+        for j in range(n_hidden):
+            hidden[j] = max(hidden[j], zero)
+        top, total = np.float32(-1e30), zero
+        for c in range(n_out):
+            score = b2[c]
+            for j in range(n_hidden):
+                score += W2[c, j] * hidden[j]
+            out[c], top = score, max(top, score)
+        for c in range(n_out):
+            out[c] = np.exp(max(out[c] - top, np.float32(-30)))
+            total += out[c]
+        for c in range(n_out):
+            step = rate * (out[c] / total - np.float32(c == y[t]))
+            b2[c] -= step
+            for j in range(n_hidden):
+                delta[j] += step * W2[c, j]
+                W2[c, j] -= step * hidden[j]
+        for j in range(n_hidden):
+            delta[j] = delta[j] if hidden[j] > 0 else zero
+            b1[j] -= delta[j]
+        for k in range(count):
+            p = live[k]
+            xp = x[p]
+            for j in range(n_hidden):
+                W1[p, j] -= xp * delta[j]
+
+
+def levenberg_marquardt(X, y, n_hidden, goal, rng, max_iter=300):
+    """Train a tanh net to a mean squared error of `goal`; returns the error. Best on one thread."""
+    inputs = np.c_[X, np.ones(len(X))]
+    n, d = inputs.shape
+    cut, columns = d * n_hidden, np.ascontiguousarray(inputs.T, np.float32)
+    first = rng.uniform(-1, 1, cut) * np.sqrt(6 / (d + n_hidden))
+    w = np.r_[first, rng.uniform(-1, 1, n_hidden) * np.sqrt(6 / (n_hidden + 1)), 0.0]
+
+    def residual(w):
+        return np.tanh(inputs @ w[:cut].reshape(d, -1)) @ w[cut:-1] + w[-1] - y
+
+    J, r, damping = np.ones((len(w), n), np.float32), residual(w), 1e-3 * n
+    for _ in range(max_iter):
+        single = w.astype(np.float32)
+        J[cut:-1] = np.tanh(single[:cut].reshape(d, -1).T @ columns)
+        slope = (1 - J[cut:-1] ** 2) * single[cut:-1, None]
+        np.multiply(columns[:, None], slope, out=J[:cut].reshape(d, -1, n))
+        normal, gradient = (J @ J.T).astype(float), J @ r.astype(np.float32)
+        while damping < 1e10:
+            try:
+                factor = cho_factor(normal + damping * np.eye(len(w)), check_finite=False)
+            except LinAlgError:
+                damping *= 10
+                continue
+            trial = w - cho_solve(factor, gradient, check_finite=False)
+            if (new := residual(trial)) @ new < r @ r:
+                w, r, damping = trial, new, damping / 10
+                break
+            damping *= 10
+        if r @ r / n <= goal:
+            break
+    return r @ r / n
+
+
+def aligned(array):
+    """A copy that starts on a cache line."""
+    buffer = np.empty(array.nbytes + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    copy = buffer[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy

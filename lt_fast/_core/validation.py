@@ -1,5 +1,6 @@
 """Checks of arguments, for code that must not wait for scikit-learn to import."""
 
+from collections.abc import Collection
 from math import isfinite, isnan
 from numbers import Integral, Real
 from typing import Any
@@ -40,6 +41,12 @@ def check_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False; got {value!r}.")
     return bool(value)
+
+
+def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
 
 
 def check_range(value: Any, name: str) -> tuple[float, float]:

@@ -2,10 +2,10 @@
 
 from math import inf, log
 
-from lt_fast._core.validation import check_flag, check_probability, check_real
+from lt_fast._core.validation import check_choice, check_flag, check_probability, check_real
 from lt_fast.experts._history import public
 from lt_fast.experts._learner import Priors, setting
-from lt_fast.experts._losses import LOSSES, check_choice, check_quantile
+from lt_fast.experts._losses import LOSSES, check_quantile
 from lt_fast.experts._mixture import RULES, Mixture, Recipe
 from lt_fast.experts._oracles import Oracle, check_sequence
 

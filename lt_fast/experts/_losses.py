@@ -12,12 +12,6 @@ from lt_fast._kernels.experts import mixture
 LOSSES = ("squared", "absolute", "percentage", "pinball", "log")
 
 
-def check_choice(value: Any, name: str, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-    return value
-
-
 def check_quantile(quantile: Any, loss: str) -> float | None:
     if loss == "pinball":
         return check_probability(0.5 if quantile is None else quantile, "quantile")

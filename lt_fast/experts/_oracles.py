@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lt_fast._core.linalg import in_thread
-from lt_fast._core.validation import check_integer, check_numbers, first_where
+from lt_fast._core.validation import check_choice, check_integer, check_numbers, first_where
 from lt_fast._kernels.experts import hindsight
 from lt_fast.experts._history import public
 from lt_fast.experts._labels import as_label_outcomes, as_labels, mistakes_of, suited_to
-from lt_fast.experts._losses import LOSSES, check_choice, check_quantile, check_values
+from lt_fast.experts._losses import LOSSES, check_quantile, check_values
 from lt_fast.experts._streams import CONVERTED_ENTRIES, as_advice, as_outcomes, pieces
 
 # The most entries of the table from which a best sequence is read back: 2 GiB.

@@ -1,7 +1,7 @@
 """Row-major matrix products on SciPy's BLAS. Sizes must fit in 32 bits."""
 
 from cython cimport floating
-from scipy.linalg.cython_blas cimport dgemm, sgemm
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, sgemm, ssyrk
 
 
 cdef inline void gemm(
@@ -19,3 +19,12 @@ cdef inline void gemm(
     else:
         dgemm("N", a_mode, &n_columns, &n_rows, &n_terms, &one, <double*>b, &b_stride,
               <double*>a, &a_stride, &zero, out, &out_stride)
+
+
+cdef inline void add_gram(int n_rows, int width, const floating* a, floating* out) noexcept nogil:
+    """The upper triangle of out += a.T @ a"""
+    cdef floating one = 1
+    if floating is float:
+        ssyrk("L", "N", &width, &n_rows, &one, <float*>a, &width, &one, out, &width)
+    else:
+        dsyrk("L", "N", &width, &n_rows, &one, <double*>a, &width, &one, out, &width)

@@ -1,5 +1,5 @@
 /* Vector types as wide as the target allows, and the few operations that C has no operator for.
-   Only this file and masks.h know about instruction sets. */
+   Only this file, masks.h and reals.h know about instruction sets. */
 #ifndef LT_FAST_SIMD_H
 #define LT_FAST_SIMD_H
 
@@ -33,6 +33,7 @@
 typedef VECTOR(signed char, VECTOR_BYTES) vchar;
 typedef VECTOR(unsigned char, VECTOR_BYTES) vbyte;
 typedef VECTOR(short, VECTOR_BYTES) vshort;
+typedef VECTOR(unsigned, VECTOR_BYTES) vhalfword;
 typedef VECTOR(unsigned long long, VECTOR_BYTES) vword;
 typedef VECTOR(float, VECTOR_BYTES) vfloat;
 typedef VECTOR(double, VECTOR_BYTES) vdouble;
@@ -51,6 +52,7 @@ enum { FLOAT_LANES = VECTOR_BYTES / 4, DOUBLE_LANES = VECTOR_BYTES / 8 };
 #define lowest_bit(mask) __builtin_ctzll(mask)
 #define count_bits(word) __builtin_popcountll(word)
 #define prefetch(address) __builtin_prefetch(address)
+#define prefetch_to_second_level(address) __builtin_prefetch(address, 0, 2)
 
 static inline qfloat to_quad(vfloat v) {
     union { vfloat whole; qfloat part[VECTOR_BYTES / 16]; } u = {v};

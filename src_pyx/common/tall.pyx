@@ -9,7 +9,7 @@ from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from common.blas cimport gemm
+from common.blas cimport add_gram, gemm
 from common.checks cimport require
 
 cdef enum:
@@ -44,6 +44,16 @@ def cross(
         gemm(True, parts.shape[1], parts.shape[2], (part + 1) * n // n_parts - start,
              &left[start, 0], left.shape[1], &right[start, 0], right.shape[1],
              &parts[part, 0, 0], parts.shape[2])
+
+
+def add_grams(const floating[:, ::1] rows, floating[:, :, ::1] parts, int n_threads):
+    """Add rows.T @ rows to the sum of `parts`, in their upper triangles."""
+    cdef Py_ssize_t n = rows.shape[0], n_parts = parts.shape[0], part, start, stop
+    require(parts.shape[1] == parts.shape[2] == rows.shape[1] > 0, "square parts as wide as a row")
+    for part in prange(n_parts, nogil=True, schedule="static", num_threads=n_threads):
+        start, stop = part * n // n_parts, (part + 1) * n // n_parts
+        if start < stop:
+            add_gram(stop - start, rows.shape[1], &rows[start, 0], &parts[part, 0, 0])
 
 
 def gather(

@@ -1,0 +1,54 @@
+"""Rows and weights as the kernels take them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+
+from lt_fast._core.validation import check_finite, check_numbers
+
+# A C-contiguous array, or a CSR array or matrix in canonical form.
+Inputs = Any
+
+
+def as_inputs(X: Any, dtype: DTypeLike) -> Inputs:
+    """Values that `dtype` cannot hold become infinite, which the kernels report."""
+    if type(X) is np.ndarray and X.dtype == dtype and X.flags.c_contiguous and X.flags.aligned:
+        return X
+    with np.errstate(over="ignore"):
+        if not sparse.issparse(X):
+            return np.require(X, dtype, ["C", "A", "E"])
+        X = X.tocsr().astype(dtype, copy=False)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def csr_arrays(X: Inputs) -> tuple[NDArray, NDArray, NDArray]:
+    arrays = (X.data, X.dtype), (X.indices, np.intc), (X.indptr, np.intp)
+    values, indices, starts = (np.ascontiguousarray(*pair) for pair in arrays)
+    return values, indices, starts
+
+
+def refuse_non_finite(X: Inputs, name: str = "X") -> None:
+    """The kernels check as they read, so this runs only once one of them has objected."""
+    values = X if isinstance(X, np.ndarray) else X.data
+    if np.isnan(values).any():
+        raise ValueError(f"Input {name} contains NaN.")
+    if np.isinf(values).any():
+        raise ValueError(f"Input {name} contains infinity, or a value too large for {X.dtype}.")
+
+
+def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> NDArray | None:
+    if weights is None:
+        return None
+    array = check_finite(check_numbers(weights, name), name).astype(float)
+    if not array.ndim:
+        array = np.full(n_rows, array)
+    if array.shape != (n_rows,):
+        raise ValueError(f"{name} must have shape ({n_rows},); got {array.shape}.")
+    if array.min() < 0:
+        raise ValueError(f"{name} must not be negative; got {array.min()}.")
+    return array

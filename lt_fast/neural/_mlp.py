@@ -1,0 +1,218 @@
+"""The multilayer perceptrons."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from lt_fast._core.state import all_or_nothing, public_in
+from lt_fast._core.validation import Seed, check_real
+from lt_fast.neural._estimator import Data, NetworkEstimator, can_stream
+from lt_fast.neural._examples import Examples
+from lt_fast.neural._layout import LOSSES
+from lt_fast.neural._targets import class_numbers, find_classes, flat_if_single, label_array
+
+
+@dataclass(eq=False, repr=False)
+class MLP(NetworkEstimator):
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str | Sequence[str] = "relu"
+    _: KW_ONLY
+    solver: str = "auto"
+    loss: str = "squared_error"
+    alpha: float | str = 1e-4
+    scale: bool = True
+    batch_size: int | str = "auto"
+    learning_rate: str = "auto"
+    learning_rate_init: float | str = "auto"
+    power_t: float = 0.5
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    steps_per_sample: int = 1
+    dropout: float = 0.0
+    shuffle: bool = True
+    max_iter: int | str = "auto"
+    tol: float = 1e-4
+    loss_goal: float = 0.0
+    n_iter_no_change: float | str = "auto"
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    warm_start: bool = False
+    callback: Callable[[Any, int], bool | None] | None = None
+    verbose: int = False
+    random_state: Seed = None
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train on dense or sparse rows.
+
+        Given `X_val` and `y_val`, it stops once their loss no longer falls, and keeps the weights
+        with the lowest.
+        """
+        with all_or_nothing(self):
+            self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
+        return self
+
+
+@public_in("lt_fast.neural")
+class MLPRegressor(RegressorMixin, MLP):
+    """DOC"""
+
+    @available_if(can_stream)
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Take one epoch of SGD or Adam over these rows, which may be as few as one."""
+        with all_or_nothing(self):
+            self._partial_fit(X, y, sample_weight)
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """Return shape (n_samples,) for one output, and otherwise (n_samples, n_outputs)."""
+        return flat_if_single(self._outputs(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+@public_in("lt_fast.neural")
+@dataclass(eq=False, repr=False)
+class MLPClassifier(ClassifierMixin, MLP):
+    """DOC"""
+
+    _: KW_ONLY
+    loss: str = "log_loss"
+    class_weight: dict | str | None = None
+
+    _losses: ClassVar = LOSSES
+    _scales_targets: ClassVar = False
+
+    @available_if(can_stream)
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Take one epoch of SGD or Adam over these rows, which may be as few as one.
+
+        The first call needs all the `classes`, unless `y` has a column for each label.
+        """
+        with all_or_nothing(self):
+            if not self.__sklearn_is_fitted__():
+                self._declared = classes
+            elif classes is not None and set(np.ravel(classes).tolist()) != self._numbers.keys():
+                raise ValueError(f"classes={classes!r} differs from classes_, {self.classes_!r}.")
+            self._partial_fit(X, y, sample_weight)
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """Return each row's likeliest class, or a column of 0 and 1 for each label."""
+        outputs = self._outputs(X)
+        if self._multilabel:
+            return (outputs > 0.5).astype(int)
+        return self.classes_.take(_class_numbers_of(outputs))
+
+    def predict_proba(self, X: ArrayLike) -> NDArray:
+        """Return a probability for each of `classes_`."""
+        outputs = self._outputs(X)
+        return np.concatenate((1 - outputs, outputs), axis=1) if outputs.shape[1] == 1 else outputs
+
+    def predict_log_proba(self, X: ArrayLike) -> NDArray:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _encode(self, y: Any, n_rows: int, reset: bool, name: str = "y") -> NDArray:
+        labels = label_array(y, n_rows, name)
+        if reset:
+            self._multilabel, codes = labels.ndim == 2, None
+            if self._multilabel:
+                self.classes_ = np.arange(labels.shape[1])
+            elif "_declared" not in vars(self):
+                self.classes_, codes = find_classes(labels, name)
+            elif self._declared is None:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            else:
+                self.classes_, _ = find_classes(np.ravel(self._declared), "classes")
+            vars(self).pop("_declared", None)
+            self._numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
+            if codes is not None:
+                return codes.astype(float)[:, None]
+        if labels.shape[1:] != ((len(self.classes_),) if self._multilabel else ()):
+            wanted = f"{len(self.classes_)} columns" if self._multilabel else "one column"
+            raise ValueError(f"{name} must have {wanted}, as before; got shape {labels.shape}.")
+        if self._multilabel:
+            return np.ascontiguousarray(labels, float)
+        return class_numbers(labels, self._numbers, name)
+
+    def _output_layer(self, y: NDArray) -> tuple[int, str]:
+        if self._multilabel or len(self.classes_) == 2:
+            return y.shape[1], "logistic"
+        return len(self.classes_), "softmax"
+
+    def _weigh(self, y: NDArray, weights: NDArray | None, streaming: bool) -> NDArray | None:
+        if self.class_weight is None:
+            return weights
+        if self._multilabel:
+            raise ValueError("class_weight needs one label a row; use sample_weight.")
+        codes, factors = y[:, 0].astype(np.intp), np.ones(len(self.classes_))
+        if isinstance(self.class_weight, dict):
+            for label, factor in self.class_weight.items():
+                if label not in self._numbers and len(self._numbers.keys() - self.class_weight):
+                    raise ValueError(f"class_weight names {label!r}, which is not in classes_.")
+                if label in self._numbers:
+                    factors[self._numbers[label]] = check_real(factor, "Each class_weight")
+        elif not (isinstance(self.class_weight, str) and self.class_weight == "balanced"):
+            raise ValueError(
+                f'class_weight must be None, "balanced" or a dict; got {self.class_weight!r}.'
+            )
+        elif streaming:
+            raise ValueError('partial_fit cannot know class_weight="balanced"; give a dict.')
+        else:
+            totals = np.bincount(codes, weights, len(factors))
+            np.divide(totals.sum(), np.count_nonzero(totals) * totals, factors, where=totals > 0)
+        return factors[codes] if weights is None else factors[codes] * weights
+
+    def _hold_out(self, data: Data, count: int, rng: np.random.Generator) -> NDArray:
+        """Evenly spaced among the rows sorted by class, and never a class's first."""
+        if self._multilabel:
+            return super()._hold_out(data, count, rng)
+        rows = rng.permutation(len(data.y) if data.weights is None else data.weights.nonzero()[0])
+        rows = rows[np.argsort(data.y[rows, 0], kind="stable")]
+        spare = rows[1:][np.diff(data.y[rows, 0]) == 0]
+        return spare[((np.arange(count) + 0.5) * len(spare) / count).astype(int)[: len(spare)]]
+
+    def _score_outputs(self, examples: Examples, outputs: NDArray) -> float:
+        targets, weights = examples.visited()
+        if self._multilabel:
+            return float(np.average(((outputs > 0.5) == targets).all(axis=1), weights=weights))
+        return float(np.average(_class_numbers_of(outputs) == targets[:, 0], weights=weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _class_numbers_of(outputs: NDArray) -> NDArray:
+    return (outputs.ravel() > 0.5).view(np.int8) if outputs.shape[1] == 1 else outputs.argmax(1)

@@ -1,0 +1,177 @@
+"""An estimator's parameters, checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from lt_fast._core.validation import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_probability,
+    check_real,
+)
+from lt_fast.neural._batch import TRAINERS
+from lt_fast.neural._layout import Layout, check_activations, check_sizes
+
+STOCHASTIC = ("sgd", "adam")
+SOLVERS = ("auto", *STOCHASTIC, *TRAINERS, "lm")
+SCHEDULES = ("auto", "constant", "invscaling", "adaptive", "cosine")
+# "bfgs" and "lm" hold square matrices of this order: 0.8 GB each.
+MAX_DENSE_PARAMETERS = 10_000
+
+
+def _is(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def _fraction(value: Any, name: str) -> float:
+    return 0.0 if check_real(value, name) == 0 else check_probability(value, name)
+
+
+def _or_auto(check: Callable, value: Any, name: str, **limits: Any) -> Any:
+    return None if _is(value, "auto") else check(value, f'{name}, unless it is "auto",', **limits)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None stands for "auto" until `for_problem` settles it."""
+
+    hidden: tuple[int, ...]
+    activations: tuple[str, ...]
+    loss: str
+    scale: bool
+    solver: str
+    alpha: float
+    bayesian: bool
+    batch_size: Any
+    schedule: str
+    rate: Any
+    power_t: float
+    momentum: float
+    nesterov: bool
+    beta_1: float
+    beta_2: float
+    epsilon: float
+    steps_per_sample: int
+    dropout: float
+    shuffle: bool
+    max_iter: Any
+    tol: float
+    loss_goal: float
+    patience: Any
+    early_stopping: bool
+    validation_fraction: float
+    warm_start: bool
+    callback: Callable | None
+    verbose: bool
+
+    @classmethod
+    def of(cls, given: dict[str, Any], losses: tuple[str, ...]) -> Self:
+        def checked(check: Callable, name: str, *arguments: Any, **limits: Any) -> Any:
+            return check(given[name], name, *arguments, **limits)
+
+        if given["callback"] is not None and not callable(given["callback"]):
+            raise TypeError(f"callback must be callable or None; got {given['callback']!r}.")
+        if not isinstance(given["verbose"], bool | np.bool_):
+            checked(check_integer, "verbose", at_least=0)
+        hidden, bayesian = (
+            checked(check_sizes, "hidden_layer_sizes"),
+            _is(given["alpha"], "bayesian"),
+        )
+        settings = cls(
+            hidden=hidden,
+            activations=check_activations(given["activation"], len(hidden)),
+            loss=checked(check_choice, "loss", losses),
+            scale=checked(check_flag, "scale"),
+            solver=checked(check_choice, "solver", SOLVERS),
+            alpha=0 if bayesian else check_real(given["alpha"], 'alpha, unless it is "bayesian",'),
+            bayesian=bayesian,
+            batch_size=_or_auto(check_integer, given["batch_size"], "batch_size", at_least=1),
+            schedule=checked(check_choice, "learning_rate", SCHEDULES),
+            rate=_or_auto(
+                check_real, given["learning_rate_init"], "learning_rate_init", positive=True
+            ),
+            power_t=checked(check_real, "power_t"),
+            momentum=checked(_fraction, "momentum"),
+            nesterov=checked(check_flag, "nesterovs_momentum"),
+            beta_1=checked(_fraction, "beta_1"),
+            beta_2=checked(_fraction, "beta_2"),
+            epsilon=checked(check_real, "epsilon", positive=True),
+            steps_per_sample=checked(check_integer, "steps_per_sample", at_least=1),
+            dropout=checked(_fraction, "dropout"),
+            shuffle=checked(check_flag, "shuffle"),
+            max_iter=_or_auto(check_integer, given["max_iter"], "max_iter", at_least=1),
+            tol=checked(check_real, "tol"),
+            loss_goal=checked(check_real, "loss_goal"),
+            patience=_check_patience(given["n_iter_no_change"]),
+            early_stopping=checked(check_flag, "early_stopping"),
+            validation_fraction=checked(check_probability, "validation_fraction"),
+            warm_start=checked(check_flag, "warm_start"),
+            callback=given["callback"],
+            verbose=bool(given["verbose"]),
+        )
+        settings._check_together()
+        return settings
+
+    def _check_together(self) -> None:
+        if self.steps_per_sample > 1 and (self.solver, self.batch_size) != ("sgd", 1):
+            raise ValueError('steps_per_sample above 1 needs solver="sgd" and batch_size=1.')
+        if self.bayesian and (self.solver not in ("auto", "lm") or self.dropout):
+            raise ValueError('alpha="bayesian" needs solver="lm", and no dropout.')
+        if self.bayesian and self.loss == "absolute_error":
+            raise ValueError('alpha="bayesian" cannot be used with loss="absolute_error".')
+        if self.dropout and self.solver not in ("auto", *STOCHASTIC):
+            raise ValueError(f'dropout needs solver="sgd" or "adam"; got {self.solver!r}.')
+
+    def for_stream(self) -> Self:
+        """For `partial_fit`, which cannot know how many rows are to come."""
+        if self.bayesian:
+            raise ValueError('partial_fit cannot use alpha="bayesian"; give a number.')
+        if self.schedule == "cosine":
+            raise ValueError('partial_fit has no last epoch for learning_rate="cosine" to end at.')
+        return replace(
+            self,
+            solver="adam" if self.solver == "auto" else self.solver,
+            schedule="constant" if self.schedule == "auto" else self.schedule,
+            batch_size=self.batch_size or 200,
+            rate=self.rate or 0.001,
+        )
+
+    def for_problem(self, layout: Layout, n_rows: int, recurrent: bool) -> Self:
+        solver = self._choose_solver(layout, n_rows, recurrent)
+        if solver in ("bfgs", "lm") and layout.n_parameters > MAX_DENSE_PARAMETERS:
+            raise ValueError(
+                f"solver={solver!r} needs a square matrix for the {layout.n_parameters:,} "
+                f'parameters; the limit is {MAX_DENSE_PARAMETERS:,}. Use "lbfgs", "scg" or "adam", '
+                "or fewer hidden units."
+            )
+        # A named solver has scikit-learn's defaults. "auto" has a schedule that needs no tuning.
+        tuned, stochastic = self.solver == "auto", solver in STOCHASTIC
+        schedule = self.schedule
+        if schedule == "auto":
+            schedule = "cosine" if tuned else "constant"
+        return replace(
+            self,
+            solver=solver,
+            schedule=schedule,
+            batch_size=self.batch_size or (min(max(n_rows // 16, 32), 200) if tuned else 200),
+            rate=self.rate or (0.01 if tuned else 0.001),
+            max_iter=self.max_iter or (200 if stochastic else 1000),
+            patience=self.patience or (10 if stochastic else 6),
+        )
+
+    def _choose_solver(self, layout: Layout, n_rows: int, recurrent: bool) -> str:
+        if self.solver != "auto":
+            return self.solver
+        if self.bayesian:
+            return "lm"
+        return "adam"
+
+
+def _check_patience(value: Any) -> float | None:
+    if isinstance(value, float) and value == np.inf:
+        return value
+    return _or_auto(check_integer, value, "n_iter_no_change", at_least=1)
