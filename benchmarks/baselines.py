@@ -175,3 +175,36 @@ def aligned(array):
     copy = buffer[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+@njit(fastmath=True, error_model="numpy")
+def forward_row(x, W1, b1, W2, b2):
+    """The forward half of `online_epoch`, for one row."""
+    hidden, out = b1.copy(), b2.copy()
+    live, count = np.empty(len(x) + 1, np.uint32), 0
+    for i in range(len(x)):
+        live[np.uint64(count)] = i
+        count += x[i] != 0
+    for k in range(count // 4):
+        p, q, r, s = live[4 * k], live[4 * k + 1], live[4 * k + 2], live[4 * k + 3]
+        xp, xq, xr, xs = x[p], x[q], x[r], x[s]
+        for j in range(len(b1)):
+            hidden[j] += xp * W1[p, j] + xq * W1[q, j] + xr * W1[r, j] + xs * W1[s, j]
+    for k in range(count // 4 * 4, count):
+        p = live[k]
+        for j in range(len(b1)):
+            hidden[j] += x[p] * W1[p, j]
+    for j in range(len(b1)):
+        hidden[j] = max(hidden[j], np.float32(0))
+    top, total = np.float32(-1e30), np.float32(0)
+    for c in range(len(b2)):
+        score = b2[c]
+        for j in range(len(b1)):
+            score += W2[c, j] * hidden[j]
+        out[c], top = score, max(top, score)
+    for c in range(len(b2)):
+        out[c] = np.exp(out[c] - top)
+        total += out[c]
+    for c in range(len(b2)):
+        out[c] /= total
+    return out

@@ -38,6 +38,12 @@ def all_rows(name):
         return tuple(np.concatenate([file[key + part] for part in parts]) for key in "Xy")
 
 
+def series(name):
+    """Only from LT_FAST_DATA, where it is `y`."""
+    with np.load(Path(os.environ["LT_FAST_DATA"], f"{name}.npz")) as file:
+        return file["y"].astype(float)
+
+
 @cache
 def load(name, n_components=None, n_rows=None, seed=0):
     """The standard split, or a stratified 70/30 one; PCA is fitted on the training rows."""

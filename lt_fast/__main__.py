@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from lt_fast import show_config
 from lt_fast.experts import WeightedMajority
 from lt_fast.lmnn import LMNNClassifier
+from lt_fast.neural import MLPClassifier
 from lt_fast.rademacher import Stumps, class_bound, exact
 
 
@@ -55,6 +56,18 @@ def demonstrate_experts() -> None:
     print(f"{learner.expert_mistakes_.min()}, and the bound is {learner.mistake_bound():.0f}")
 
 
+def demonstrate_neural() -> None:
+    X, y = load_digits(return_X_y=True)
+    model = MLPClassifier(solver="sgd", batch_size=1, learning_rate_init=0.01, random_state=0)
+    start = perf_counter()
+    model.set_params(momentum=0, alpha=0).fit(X[::2], y[::2])
+    seconds = perf_counter() - start
+    print(
+        f"Backpropagation: {model.t_:,} exact per-sample steps on digits in {seconds:.3f} s", end=""
+    )
+    print(f", for {model.score(X[1::2], y[1::2]):.1%} accuracy on the rest")
+
+
 if __name__ == "__main__":
     show_config()
     print()
@@ -63,3 +76,5 @@ if __name__ == "__main__":
     demonstrate_rademacher()
     print()
     demonstrate_experts()
+    print()
+    demonstrate_neural()

@@ -8,21 +8,33 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import estimator_checks
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from lt_fast.lmnn import LMNN, LMNNClassifier
+from lt_fast.neural import MLPClassifier, MLPRegressor, RecurrentRegressor
 from tests.data import blobs
 
-ESTIMATORS = [LMNN(), LMNNClassifier()]
+NETWORKS = [MLPClassifier, MLPRegressor, RecurrentRegressor]
+ESTIMATORS = [LMNN(), LMNNClassifier(), *(network(random_state=0) for network in NETWORKS)]
 METHODS = ["transform", "predict", "predict_proba"]
 
 
 @pytest.fixture(params=ESTIMATORS, ids=repr)
 def estimator(request):
     return clone(request.param)
+
+
+@pytest.fixture(params=[model for model in ESTIMATORS if not is_regressor(model)], ids=repr)
+def labelled(request):
+    """The estimators whose targets are classes."""
+    return clone(request.param)
+
+
+def is_network(estimator):
+    return type(estimator) in NETWORKS
 
 
 def outputs(model, X):
@@ -35,7 +47,21 @@ def assert_same(actual, expected, tolerance=0.0):
         assert_allclose(actual[name], expected[name], rtol=tolerance, atol=tolerance, err_msg=name)
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def broken_by_design(estimator):
+    if not isinstance(estimator, RecurrentRegressor):
+        return {}
+    checks = [
+        "check_methods_sample_order_invariance",
+        "check_methods_subset_invariance",
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ]
+    return dict.fromkeys(checks, "An output depends on the rows before it.")
+
+
+# Some checks cap a network at five epochs.
+@pytest.mark.filterwarnings("ignore:.* reached max_iter=5 ")
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=broken_by_design)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -54,7 +80,8 @@ def test_scikit_learn_checks(estimator, check):
     ],
 )
 def test_scikit_learn_checks_of_names(estimator, check):
-    getattr(estimator_checks, check)(type(estimator).__name__, estimator)
+    if hasattr(estimator, "transform") or "column_names" in check:
+        getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 
 
 def read_only(X, path):
@@ -97,9 +124,11 @@ def test_any_container_gives_the_same_result(estimator, container, tmp_path):
     held = CONTAINERS[container](X.copy(), tmp_path)
     expected = outputs(clone(estimator).fit(X, y), X)
     actual = outputs(estimator.fit(held, y.tolist()), held)
-    assert_same(actual, expected, 1e-5 if container == "float32" else 1e-12)
+    # A network trains in the precision of its rows, and rounding adds up over its steps.
+    rounding = 0.05 if is_network(estimator) else 1e-5
+    assert_same(actual, expected, rounding if container == "float32" else 1e-12)
     assert_array_equal(np.asarray(held, dtype=float), X)
-    for name in actual.keys() - {"predict"}:
+    for name in actual.keys() - ({"predict"} if is_classifier(estimator) else set()):
         assert actual[name].dtype == (np.float32 if container == "float32" else np.float64)
 
 
@@ -111,8 +140,8 @@ def test_booleans_count_as_zero_and_one(estimator):
 
 @pytest.mark.parametrize("names", [["a", "bb", "c"], [-7, -1, 4], [2, 50, 2**40], [0.0, 1.0, 5.0]])
 @pytest.mark.parametrize("holder", [np.array, list, pd.Series, pd.Categorical])
-def test_any_labels_work(estimator, names, holder):
-    X, y = blobs()
+def test_any_labels_work(labelled, names, holder):
+    estimator, (X, y) = labelled, blobs()
     expected = outputs(clone(estimator).fit(X, y), X)
     actual = outputs(estimator.fit(X, holder([names[label] for label in y])), X)
     if "predict" in expected:
@@ -120,10 +149,11 @@ def test_any_labels_work(estimator, names, holder):
     assert_same(actual, expected)
 
 
-def test_nullable_integer_labels_stay_integers():
+@pytest.mark.parametrize("model", list(filter(is_classifier, ESTIMATORS)), ids=repr)
+def test_nullable_integer_labels_stay_integers(model):
     X, y = blobs()
-    predicted = LMNNClassifier().fit(X, pd.Series(2**60 + y, dtype="Int64")).predict(X)
-    assert_array_equal(predicted - 2**60, LMNNClassifier().fit(X, y).predict(X), strict=True)
+    predicted = clone(model).fit(X, pd.Series(2**60 + y, dtype="Int64")).predict(X)
+    assert_array_equal(predicted - 2**60, clone(model).fit(X, y).predict(X), strict=True)
 
 
 def test_reordered_columns_are_refused(estimator):
@@ -157,9 +187,20 @@ BAD_DATA = {
 }
 
 
-@pytest.mark.parametrize("fault", BAD_DATA)
+def is_fault(estimator, fault):
+    if fault == "sparse":
+        return not is_network(estimator)
+    return fault not in ("real labels", "one class") or not is_regressor(estimator)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "fault"),
+    [(model, fault) for model in ESTIMATORS for fault in BAD_DATA if is_fault(model, fault)],
+    ids=repr,
+)
 @pytest.mark.parametrize("fitted", [False, True])
 def test_bad_data_is_named_and_changes_nothing(estimator, fault, fitted):
+    estimator = clone(estimator)
     if fitted:
         estimator.fit(*blobs())
     before, (spoil, message) = pickle.dumps(estimator), BAD_DATA[fault]
@@ -170,7 +211,12 @@ def test_bad_data_is_named_and_changes_nothing(estimator, fault, fitted):
 
 @pytest.mark.parametrize("value", [-1, np.nan, np.inf, "nonsense", [1, 2]], ids=repr)
 def test_every_parameter_refuses_nonsense_by_name(estimator, value):
+    valid = {"n_iter_no_change": np.inf}
+    if not isinstance(estimator, RecurrentRegressor):
+        valid["hidden_layer_sizes"] = [1, 2]
     for name in estimator.get_params():
+        if valid.get(name) == value:
+            continue
         model = clone(estimator).set_params(**{name: value})
         with pytest.raises((ValueError, TypeError), match=name):
             model.fit(*blobs())
@@ -185,7 +231,7 @@ def test_units_and_offsets_change_nothing(estimator, scale, shift):
     expected = outputs(clone(estimator).fit(X[:200], y[:200]), X[200:])
     X = X * scale + shift
     actual = outputs(estimator.fit(X[:200], y[:200]), X[200:])
-    for result in actual, expected:
+    for result in (actual, expected) if "transform" in actual else ():
         result["transform"] -= result["transform"][0].copy()
     assert_same(actual, expected, 1e-4)
 
@@ -195,10 +241,11 @@ def test_constant_repeated_and_surplus_columns(estimator, n_columns):
     X, y = blobs(60, n_columns)
     X = np.column_stack([X, X[:, 0], np.full(60, 0.1)])
     estimator.fit(X, y)
-    fitted = [value for name, value in vars(estimator).items() if name.endswith("_")]
-    for value in *fitted, outputs(estimator, X):
-        for array in value.values() if isinstance(value, dict) else [value]:
-            assert np.isfinite(array).all()
+    names = [name for name in dir(estimator) if name.endswith("_") and name[0] != "_"]
+    for value in *(getattr(estimator, name) for name in names), outputs(estimator, X):
+        parts = list(value.values()) if isinstance(value, dict) else value
+        for array in parts if isinstance(parts, list) else [parts]:
+            assert np.asarray(array).dtype.kind in "OU" or np.isfinite(array).all()
 
 
 def test_the_iteration_cap_warns_with_advice(estimator):
@@ -212,13 +259,14 @@ def test_the_iteration_cap_warns_with_advice(estimator):
 )
 def test_the_same_seed_gives_the_same_result(estimator, seed):
     X, y = blobs()
-    estimator.set_params(init="random")
+    if not is_network(estimator):
+        estimator.set_params(init="random")
     first, second, other = (
         outputs(clone(estimator).set_params(random_state=state).fit(X, y), X)
         for state in (seed(), seed(), 4)
     )
     assert_same(first, second)
-    assert not np.array_equal(first["transform"], other["transform"])
+    assert not all(np.array_equal(first[name], other[name]) for name in first)
 
 
 def test_the_thread_count_changes_nothing(estimator, monkeypatch):
@@ -252,6 +300,7 @@ def test_a_pickle_continues_as_if_never_stopped(estimator):
     stored = pickle.dumps(estimator.set_params(tol=0.2, warm_start=True).fit(X, y))
     assert b"lt_fast._" not in stored
     assert b"lmnn._" not in stored
+    assert b"neural._" not in stored
     loaded = pickle.loads(stored)
     assert_same(outputs(loaded, X), outputs(estimator, X))
     continued = [outputs(model.set_params(tol=1e-3).fit(X, y), X) for model in (loaded, estimator)]

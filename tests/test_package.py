@@ -64,3 +64,4 @@ def test_the_demo_shows_a_gain_and_a_small_gap(python):
     assert gap <= 1
     assert "Rademacher: stumps" in shown
     assert "Weighted majority" in shown
+    assert "Backpropagation" in shown

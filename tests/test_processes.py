@@ -59,6 +59,11 @@ def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, shape, dela
         "voter.run(np.tile(np.arange(256, dtype=np.uint8), (4000, 32)), np.zeros(4000, int))",
         "best_convex(X.reshape(-1, 50), X.ravel()[::50] / 2, 'absolute')",
         "best_sequence(X, X[:, 0], 2000)",
+        "mlp(3000, solver='sgd', batch_size=1, learning_rate_init=1e-6).fit(X, X[:, 0])",
+        "mlp(9000, solver='adam', batch_size=1).partial_fit(X, X[:, 0])",
+        "mlp((3000, 3000), solver='lbfgs').fit(X, X[:, 0])",
+        "mlp(4, solver='lm').fit(X, X[:, 0])",
+        "neural.RecurrentRegressor(1000, solver='rprop').fit(X, X[:, 0])",
     ],
 )
 def test_ctrl_c_stops_other_work_promptly(python, call):
@@ -66,10 +71,11 @@ def test_ctrl_c_stops_other_work_promptly(python, call):
         f"""
         import os, signal, threading, time
         import numpy as np
+        from lt_fast import neural
         from lt_fast.experts import Aggregator, WeightedMajority, best_convex, best_sequence
         from lt_fast.rademacher import Intervals, estimate, exact
 
-        voter, mixer = WeightedMajority(), Aggregator("boa")
+        voter, mixer, mlp = WeightedMajority(), Aggregator("boa"), neural.MLPRegressor
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X, sent = np.random.default_rng(0).normal(size=(20_000, 1000)), []
 
@@ -98,10 +104,12 @@ def test_a_forked_child_finishes(python):
         import numpy as np
         from lt_fast.experts import Aggregator, WeightedMajority
         from lt_fast.lmnn import LMNNClassifier
+        from lt_fast.neural import MLPClassifier
         from lt_fast.rademacher import estimate, exact
 
         def results():
             labels = LMNNClassifier().fit(X, y).predict(X).tolist()
+            labels += MLPClassifier(random_state=0).fit(X, y).predict(X).tolist()
             votes = WeightedMajority().run(np.tile(X > 0, (50, 1)), np.tile(y > 0, 50)).tolist()
             mixed = Aggregator().run(np.tile(X, (50, 1)), np.tile(y, 50)).tolist()
             return labels, exact(X[:22]), estimate(X, random_state=0), votes, mixed

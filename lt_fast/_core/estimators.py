@@ -29,6 +29,10 @@ def check_training_rows(
 
 def check_classes(y: NDArray) -> tuple[NDArray, NDArray]:
     """The classes, and each row's index among them."""
+    if y.dtype.kind == "i" and len(y) and y.min() >= 0 and y.max() < len(y):
+        # Sorting would take as long as a fifth of a small network's epoch.
+        present = np.bincount(y) > 0
+        return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present) - 1)[y]
     try:
         check_classification_targets(y)
         return np.unique(y, return_inverse=True)

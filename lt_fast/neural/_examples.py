@@ -1,7 +1,6 @@
 """A network's engine together with rows to run it on, and how to share those among threads."""
 
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,7 @@ from lt_fast.neural._layout import LOSSES, Layout
 
 Plan = tuple[int, int, int]  # Rows in a block, parts, threads.
 
-# A block's cost follows the columns in which any of its rows is not 0, so sparse blocks are short.
-DENSE_BLOCK, SPARSE_BLOCK, ONLINE_BLOCK = 24, 24, 24
+BLOCK = 24  # The most rows that the kernels for scattered entries take.
 ROW_OVERHEAD = 3000  # As multiply-adds: the loss, and the loops' set-up.
 WORK_PER_PART = 100_000  # Repays handing a part to a thread that is already spinning.
 ROWS_PER_PART = 96  # Repays clearing and summing one more gradient.
@@ -37,7 +35,7 @@ class Runner:
         scaling: NDArray | None = None,
     ) -> None:
         self.layout, self.flat, self.recurrent = layout, flat, recurrent
-        self.kernels: ModuleType = float32 if layout.dtype == np.float32 else float64
+        self.kernels = float32 if layout.dtype == np.float32 else float64
         self.engine = self.kernels.Engine(
             layout.table(), flat, LOSSES.index(loss), recurrent, scaling
         )
@@ -68,9 +66,8 @@ class Examples:
         self.rows = runner.kernels.Rows(
             runner.engine, X if dense else csr_arrays(X), targets, factors
         )
-        self.block, self.width = DENSE_BLOCK, X.shape[1]
-        if not dense and (live := SPARSE_BLOCK * X.nnz // X.shape[0]) < self.width / 2:
-            self.block, self.width = SPARSE_BLOCK, live + 1
+        # A sparse entry takes a few times as long as a dense one.
+        self.width = X.shape[1] if dense else min(X.shape[1], 4 * X.nnz // X.shape[0] + 1)
         self.row_cost = layout.size - (X.shape[1] - self.width) * layout.strides[0]
 
     def visited(self) -> tuple[NDArray, NDArray]:
@@ -88,18 +85,17 @@ class Examples:
         cost = (3 if gradients else 1) * self.row_cost + ROW_OVERHEAD
         update_cost = 16 * layout.size if gradients else 0
         if batch_size * cost + update_cost < 2 * WORK_PER_PART:
-            return self.block, 1, 1
+            return BLOCK, 1, 1
         most = batch_size * cost // max(WORK_PER_PART, 3 * ROWS_PER_PART * layout.size * gradients)
         n_parts = 1 if batch_size < 12 else min(max(1 << most.bit_length() >> 1, 2), 32)
         work = self.n_rows * cost + -(-self.n_rows // batch_size) * update_cost
-        return self.block, n_parts, min(threads_for(4 * work), max(n_parts, 2))
+        return BLOCK, n_parts, min(threads_for(4 * work), max(n_parts, 2))
 
     def online_plan(self) -> Plan:
-        block = min(self.block, ONLINE_BLOCK)
         first_layer = 2 * self.width * self.runner.layout.strides[0]
-        most = min(block * first_layer // (3 * WORK_PER_PART), self.X.shape[1] // 256, 8)
-        n_parts = max(1 << most.bit_length() >> 1, 1) if self.n_rows > block else 1
-        return block, n_parts, min(threads_for(self.n_rows * first_layer), n_parts)
+        most = min(BLOCK * first_layer // (6 * WORK_PER_PART), self.X.shape[1] // 256, 8)
+        n_parts = max(1 << most.bit_length() >> 1, 1) if self.n_rows > BLOCK else 1
+        return BLOCK, n_parts, min(threads_for(self.n_rows * first_layer), n_parts)
 
     def evaluate(
         self,

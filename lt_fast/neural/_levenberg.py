@@ -10,7 +10,7 @@ from lt_fast._core.linalg import interruptibly
 from lt_fast.neural._objective import Objective, Point
 
 FIRST_DAMPING, MOST_DAMPING = 1e-3, 1e10
-FIRST_BAYESIAN_ALPHA = 0.01
+FIRST_BAYESIAN_ALPHA = 1.0
 
 
 def _cholesky(curvature: NDArray, diagonal: NDArray) -> NDArray | None:
@@ -64,18 +64,18 @@ class LevenbergMarquardt:
 
     def _weigh_evidence(self, point: Point, curvature: NDArray) -> Point:
         """Move alpha toward (noise variance) x (well-determined weights) / |weights|^2."""
-        objective, is_weight = self.objective, self.objective.layout.is_weight
+        objective, penalised = self.objective, self.objective.penalised
         rounding = np.finfo(self.precision).eps * curvature.trace()
-        factor = _cholesky(curvature, objective.ridge + rounding * ~is_weight)
+        factor = _cholesky(curvature, objective.ridge + rounding * ~penalised)
         if factor is None or objective.ridge.max() < rounding:
             self.precision = np.float64
-        squares = point.w[is_weight].dot(point.w[is_weight])
+        squares = point.w[penalised].dot(point.w[penalised])
         if factor is None or not squares:
             return point
         inverse, _ = interruptibly(lambda a: dtrtri(a, lower=True, overwrite_c=True), factor)
         undetermined = np.einsum("ij,ij->j", inverse, inverse).dot(objective.ridge)
-        determined = max(is_weight.sum() - undetermined, 1e-3)
-        self.effective_parameters = float(determined + np.sum(~is_weight))
+        determined = max(penalised.sum() - undetermined, 1e-3)
+        self.effective_parameters = float(determined + np.sum(~penalised))
         variance, total_weight = 1.0, objective.examples.total_weight
         if not self.noise_is_known:
             error = 2 * total_weight * point.value - objective.alpha * squares

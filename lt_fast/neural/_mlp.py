@@ -20,6 +20,8 @@ from lt_fast.neural._targets import class_numbers, find_classes, flat_if_single,
 
 @dataclass(eq=False, repr=False)
 class MLP(NetworkEstimator):
+    """The dataclass only writes the long `__init__`."""
+
     hidden_layer_sizes: int | Sequence[int] = (100,)
     activation: str | Sequence[str] = "relu"
     _: KW_ONLY
@@ -37,7 +39,7 @@ class MLP(NetworkEstimator):
     beta_2: float = 0.999
     epsilon: float = 1e-8
     steps_per_sample: int = 1
-    dropout: float = 0.0
+    dropout: float | str = "auto"
     shuffle: bool = True
     max_iter: int | str = "auto"
     tol: float = 1e-4
@@ -72,7 +74,110 @@ class MLP(NetworkEstimator):
 
 @public_in("lt_fast.neural")
 class MLPRegressor(RegressorMixin, MLP):
-    """DOC"""
+    """A multilayer perceptron for one or more real outputs.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int, default=(100,)
+        The units in each hidden layer. With none, the model is linear.
+    activation : {"identity", "logistic", "tanh", "relu"} or a sequence of them, default="relu"
+        For all hidden layers, or for each.
+    solver : str, default="auto"
+        "sgd" or "adam", which take mini-batches, or a batch trainer: "gdx", "rprop", "bfgs",
+        "lbfgs", "oss", "cg-fr", "cg-pr", "cg-pb", "scg" or "lm". "auto" takes "lm" for a small
+        least-squares network without ReLU that has four values to fit for each parameter. Otherwise
+        it takes "adam", and suits every other "auto" to the problem's size.
+    loss : {"squared_error", "absolute_error"}, default="squared_error"
+        A row's loss is a sum over its outputs, halved for the squared error.
+    alpha : float or "bayesian", default=1e-4
+        A batch's summed loss gains ``alpha / 2`` times the sum of the squared weights. "bayesian"
+        lets "lm" choose it by the evidence, and penalises the hidden biases too.
+    scale : bool, default=True
+        Train on scaled inputs and targets. The loss and the penalty are then in those units.
+    batch_size : int or "auto", default="auto"
+        Rows for each step of "sgd" or "adam"; for a named solver "auto" is 200. "sgd" with 1 is
+        exact per-sample backpropagation.
+    learning_rate : {"auto", "constant", "invscaling", "adaptive", "cosine"}, default="auto"
+        The schedule of "sgd" and "adam"; for a named solver "auto" is "constant". Before each
+        epoch, "invscaling" divides the first rate by ``(t_ + 1) ** power_t``, and "cosine" lowers
+        it toward 0 at `max_iter`. "adaptive" divides it by 5 in place of stopping, down to 1e-6.
+    learning_rate_init : float or "auto", default="auto"
+        The first rate; for a named solver "auto" is 0.001.
+    power_t : float, default=0.5
+        For "invscaling".
+    momentum : float, default=0.9
+        For "sgd"; from 0 to below 1.
+    nesterovs_momentum : bool, default=True
+        Whether that momentum is Nesterov's.
+    beta_1, beta_2, epsilon : float, default=0.9, 0.999, 1e-8
+        For "adam".
+    steps_per_sample : int, default=1
+        Steps on each row before the next, for "sgd" with ``batch_size=1``.
+    dropout : float or "auto", default="auto"
+        The chance that "sgd" or "adam" silences a hidden unit for a row; for a named solver "auto"
+        is 0.
+    shuffle : bool, default=True
+        Whether each epoch takes the rows in a new order.
+    max_iter : int or "auto", default="auto"
+        The most epochs or iterations; for a named solver "auto" is 200 epochs or 1,000 iterations.
+    tol : float, default=1e-4
+        For "sgd" and "adam", the least fall in the loss that counts. A batch trainer stops when no
+        derivative is larger (for "lm", than its square), or when 20 iterations change the loss by
+        less than this share of it.
+    loss_goal : float, default=0.0
+        Stop once the loss is this low.
+    n_iter_no_change : int, inf or "auto", default="auto"
+        "sgd" and "adam" stop after more epochs than this (10) without a gain. With a validation
+        set, a batch trainer stops after this many iterations (6) without one.
+    early_stopping : bool, default=False
+        Hold rows out, stop when their loss no longer falls, and keep the weights with the lowest.
+    validation_fraction : float, default=0.1
+        The share held out, unless `fit` is given a validation set.
+    warm_start : bool, default=False
+        Start from the last fit's weights.
+    callback : callable, optional
+        Called as ``callback(estimator, n_iter)`` after each iteration of `fit`, when the estimator
+        can predict. Returning True ends the fit.
+    verbose : bool or int, default=False
+        Show the progress of `fit`.
+    random_state : int, Generator or RandomState, optional
+        Seeds the first weights, the order of the rows, dropout and the held-out rows.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of ndarray
+        Each layer's weights, of shape (n_in, n_out), and biases, for raw units. Assign to change
+        them. With `scale` the arrays are read-only copies, and otherwise live views.
+    network_ : Network
+        The same weights: a copy with `scale`, and otherwise the estimator's own.
+    solver_ : str
+        The solver that ran.
+    loss_curve_ : list of float
+        The mean loss and penalty of each iteration, those of earlier warm or partial fits included.
+    loss_, best_loss_ : float
+        That of the weights kept, and the lowest.
+    validation_loss_curve_, validation_scores_ : list of float, or None
+        The validation rows' mean loss and score after each iteration of the last fit.
+    best_validation_score_ : float or None
+        The score of the weights kept.
+    alpha_ : float
+        The penalty's weight.
+    effective_parameters_ : float or None
+        With ``alpha="bayesian"``, how many parameters the data determine.
+    n_iter_, t_ : int
+        The iterations of the last fit, and the rows visited in all.
+    n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from lt_fast.neural import MLPRegressor
+    >>> X = np.linspace(0, 10, 200)[:, None]
+    >>> model = MLPRegressor(8, "tanh", solver="lm", random_state=0).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 2]]).round(2).tolist()
+    [1.0]
+    """
 
     @available_if(can_stream)
     def partial_fit(
@@ -96,7 +201,32 @@ class MLPRegressor(RegressorMixin, MLP):
 @public_in("lt_fast.neural")
 @dataclass(eq=False, repr=False)
 class MLPClassifier(ClassifierMixin, MLP):
-    """DOC"""
+    """A multilayer perceptron for two or more classes, or for several labels a row.
+
+    The outputs are a softmax, or logistic for two classes and for several labels. The other
+    parameters and attributes are those of `MLPRegressor`.
+
+    Parameters
+    ----------
+    loss : {"log_loss", "squared_error", "absolute_error"}, default="log_loss"
+        The cross-entropy, or an error of the probabilities.
+    class_weight : dict or "balanced", optional
+        Multiplies each row's weight by its class's. "balanced" gives all classes the same total.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of `predict_proba`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from lt_fast.neural import MLPClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = MLPClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.solver_, model.score(X[1::2], y[1::2]) > 0.95
+    ('adam', True)
+    """
 
     _: KW_ONLY
     loss: str = "log_loss"
@@ -154,7 +284,7 @@ class MLPClassifier(ClassifierMixin, MLP):
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             else:
                 self.classes_, _ = find_classes(np.ravel(self._declared), "classes")
-            vars(self).pop("_declared", None)
+            self.__dict__.pop("_declared", None)
             self._numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
             if codes is not None:
                 return codes.astype(float)[:, None]

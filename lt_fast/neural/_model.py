@@ -1,4 +1,4 @@
-"""What an estimator has learned: a network in scaled units, the scalings, and the descent's state."""
+"""What an estimator has learned: a scaled network, its scalings, and the descent's state."""
 
 from copy import copy
 from dataclasses import asdict, replace
@@ -178,5 +178,5 @@ def _own(value: Any) -> Any:
     return np.array(value) if isinstance(value, np.ndarray) else value
 
 
-def _with_units(scaling: Scaling, needed: NDArray) -> Scaling:
+def _with_units(scaling: Scaling, needed: Any) -> Scaling:
     return replace(scaling, unit=np.where(needed & (scaling.unit == 0), 1, scaling.unit))

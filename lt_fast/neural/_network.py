@@ -82,7 +82,8 @@ class Network:
     dtype : {numpy.float64, numpy.float32}, default=numpy.float64
         Of the parameters and the arithmetic.
     random_state : int, Generator or RandomState, optional
-        Seeds the first parameters, which are uniform on Glorot and Bengio's range.
+        Seeds the first parameters, which are uniform on Glorot and Bengio's range, or a wider one
+        where there are few inputs.
 
     Attributes
     ----------
@@ -133,9 +134,10 @@ class Network:
         activations = *check_activations(activation, len(sizes) - 2), last
         rng = check_random_state(random_state)
         self._build(sizes, activations, loss, bool(recurrent), dtype)
-        for weights, biases, name in zip(self.weights, self.biases, activations, strict=True):
-            gain = 2 if name == "logistic" else 6
-            bound = np.sqrt(gain / sum(weights.shape))
+        for index, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
+            bound = np.sqrt((2 if activations[index] == "logistic" else 6) / sum(weights.shape))
+            if index == 0 and len(sizes) > 2:  # Few inputs need steeper units to bend a curve.
+                bound = max(bound, 2 / len(weights))
             for array in weights, biases:
                 array[...] = rng.uniform(-bound, bound, array.shape)
 
@@ -281,7 +283,7 @@ class Network:
                 raise ValueError("step takes one row x, and a network that is not recurrent.")
             refuse_non_finite(examples.X, "x")
             row = (examples.X.toarray() if sparse.issparse(examples.X) else examples.X)[0]
-            target = np.ravel(examples.targets)
+            target = examples.visited()[0][0]
             wanted = target[0] if len(target) == 1 else target
             loss = self._engine.step(row, wanted, learning_rate, n_steps)
         if loss is None or not isfinite(loss):

@@ -22,14 +22,16 @@ class Point(NamedTuple):
 class Objective:
     """(the weighted sum of the losses + alpha / 2 * |weights|^2) / the sum of the rows' weights"""
 
-    def __init__(self, examples: Examples, alpha: float) -> None:
+    def __init__(self, examples: Examples, alpha: float, hidden_biases: bool = False) -> None:
         self.examples, self.layout = examples, examples.runner.layout
         self._gradient = self.layout.zeros()
+        self.penalised = self.layout.is_weight.copy()
+        self.penalised[: -self.layout.sizes[-1]] |= hidden_biases
         self.set_alpha(alpha)
 
     def set_alpha(self, alpha: float) -> None:
         self.alpha = alpha
-        self.ridge = self.layout.is_weight * (alpha / self.examples.total_weight)
+        self.ridge = self.penalised * (alpha / self.examples.total_weight)
 
     def start(self) -> Point:
         return self(self.examples.runner.flat[self.layout.packing].astype(float))

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from lt_fast._core.plots import axes_or_new
-from lt_fast.neural._estimator import NetworkEstimator
+from lt_fast.neural._fitted import FittedNetwork
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def plot_loss(model: NetworkEstimator, *, ax: "Axes | None" = None) -> "Axes":
+def plot_loss(model: FittedNetwork, *, ax: "Axes | None" = None) -> "Axes":
     """Plot a fitted estimator's training loss and any validation loss, and return the axes."""
     check_is_fitted(model)
     ax = axes_or_new(ax)

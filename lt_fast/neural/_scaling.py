@@ -16,6 +16,7 @@ from lt_fast._core.threads import COPY_COST, threads_for
 from lt_fast._kernels.neural import moments
 from lt_fast.neural._inputs import Inputs, csr_arrays
 
+N_SAMPLED = 255  # Rows whose medians are the pivots, and so any value that most rows have.
 TRUSTED_GAPS = 30
 
 
@@ -35,8 +36,11 @@ class Scaling:
     @classmethod
     def about(cls, X: Inputs, weights: NDArray | None) -> Self:
         """One that has seen nothing, with pivots from X."""
-        rows = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
-        sample, pivot = X[rows[:: 1 + len(rows) // 256]], np.zeros(X.shape[1])
+        rows = np.arange(0, X.shape[0], 1 + X.shape[0] // N_SAMPLED)
+        if weights is not None:
+            shares = np.cumsum(weights) / weights.sum()
+            rows = np.searchsorted(shares, (np.arange(N_SAMPLED) + 0.5) / N_SAMPLED)
+        sample, pivot = X[rows], np.zeros(X.shape[1])
         if isinstance(X, np.ndarray):
             pivot = typical_row(sample)
         else:
@@ -63,7 +67,7 @@ class Scaling:
             with np.errstate(all="ignore"):
                 self.figures[:3], self.figures[3] = parts[:, :3].sum(0), parts[:, 3].max(0)
         self.weight += n_rows if weights is None else float(weights.sum())
-        self.n_rows += n_rows if weights is None else np.count_nonzero(weights)
+        self.n_rows += n_rows if weights is None else int(np.count_nonzero(weights))
 
     def still_suits(self, X: Inputs) -> bool:
         """Whether X is finite and holds no surprise, and the figures have not doubled."""
@@ -86,7 +90,8 @@ class Scaling:
             shift = np.where(has_majority, 0, total / new.weight)
             variance = np.where(has_majority, squares / differing, squares / new.weight - shift**2)
             # The largest gap stands in where squares overflow or underflow.
-            unit = np.where((variance > 1e-300) & (variance < np.inf), np.sqrt(variance), largest)
+            in_range = (variance > np.finfo(float).tiny) & (variance < np.inf)
+            unit = np.where(in_range, np.sqrt(variance), largest)
             varies = largest > 2e-15 * np.abs(self.pivot)
             new.unit = np.where(varies & (unit > np.finfo(dtype).tiny), unit, 0)
             new.centre = (self.pivot + shift).astype(dtype).astype(float)

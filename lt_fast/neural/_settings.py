@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,8 @@ SOLVERS = ("auto", *STOCHASTIC, *TRAINERS, "lm")
 SCHEDULES = ("auto", "constant", "invscaling", "adaptive", "cosine")
 # "bfgs" and "lm" hold square matrices of this order: 0.8 GB each.
 MAX_DENSE_PARAMETERS = 10_000
+LM_WORK = 2e9  # Jacobian rows x parameters squared, up to which "auto" may choose it.
+FEW_ROWS = 64
 
 
 def _is(value: Any, word: str) -> bool:
@@ -56,7 +58,7 @@ class Settings:
     beta_2: float
     epsilon: float
     steps_per_sample: int
-    dropout: float
+    dropout: Any
     shuffle: bool
     max_iter: Any
     tol: float
@@ -101,7 +103,7 @@ class Settings:
             beta_2=checked(_fraction, "beta_2"),
             epsilon=checked(check_real, "epsilon", positive=True),
             steps_per_sample=checked(check_integer, "steps_per_sample", at_least=1),
-            dropout=checked(_fraction, "dropout"),
+            dropout=_or_auto(_fraction, given["dropout"], "dropout"),
             shuffle=checked(check_flag, "shuffle"),
             max_iter=_or_auto(check_integer, given["max_iter"], "max_iter", at_least=1),
             tol=checked(check_real, "tol"),
@@ -138,6 +140,7 @@ class Settings:
             schedule="constant" if self.schedule == "auto" else self.schedule,
             batch_size=self.batch_size or 200,
             rate=self.rate or 0.001,
+            dropout=self.dropout or 0.0,
         )
 
     def for_problem(self, layout: Layout, n_rows: int, recurrent: bool) -> Self:
@@ -148,19 +151,19 @@ class Settings:
                 f'parameters; the limit is {MAX_DENSE_PARAMETERS:,}. Use "lbfgs", "scg" or "adam", '
                 "or fewer hidden units."
             )
-        # A named solver has scikit-learn's defaults. "auto" has a schedule that needs no tuning.
-        tuned, stochastic = self.solver == "auto", solver in STOCHASTIC
-        schedule = self.schedule
-        if schedule == "auto":
-            schedule = "cosine" if tuned else "constant"
+        # A named solver has scikit-learn's defaults. "auto" has ones that need no tuning.
+        defaults = Defaults("constant", 200, 0.001, 200 if solver in STOCHASTIC else 1000, 0.0)
+        if self.solver == "auto" and solver == "adam":
+            defaults = _annealed_adam(layout, n_rows, recurrent)
         return replace(
             self,
             solver=solver,
-            schedule=schedule,
-            batch_size=self.batch_size or (min(max(n_rows // 16, 32), 200) if tuned else 200),
-            rate=self.rate or (0.01 if tuned else 0.001),
-            max_iter=self.max_iter or (200 if stochastic else 1000),
-            patience=self.patience or (10 if stochastic else 6),
+            schedule=defaults.schedule if self.schedule == "auto" else self.schedule,
+            batch_size=self.batch_size or defaults.batch_size,
+            rate=self.rate or defaults.rate,
+            max_iter=self.max_iter or defaults.max_iter,
+            dropout=defaults.dropout if self.dropout is None else self.dropout,
+            patience=self.patience or (10 if solver in STOCHASTIC else 6),
         )
 
     def _choose_solver(self, layout: Layout, n_rows: int, recurrent: bool) -> str:
@@ -168,7 +171,35 @@ class Settings:
             return self.solver
         if self.bayesian:
             return "lm"
+        if self.dropout or self.batch_size or self.rate or self.schedule != "auto":
+            return "adam"
+        size, n_values = layout.n_parameters, n_rows * layout.sizes[-1]
+        is_smooth = self.loss == "squared_error" and "relu" not in self.activations
+        if is_smooth and not recurrent and 4 * size <= n_values <= LM_WORK / size**2:
+            return "lm"
         return "adam"
+
+
+class Defaults(NamedTuple):
+    schedule: str
+    batch_size: int
+    rate: float
+    max_iter: int
+    dropout: float
+
+
+def _annealed_adam(layout: Layout, n_rows: int, recurrent: bool) -> Defaults:
+    """Small data gets more epochs and large data fewer, and spare parameters get dropout."""
+    batch_size = FEW_ROWS if n_rows <= FEW_ROWS else min(max(n_rows // 16, 32), 200)
+    n_batches, dropout = -(-n_rows // batch_size), 0.0
+    n_epochs = max(200, 0 if recurrent else 3000 // n_batches)
+    n_epochs = int(np.clip(min(n_epochs, 20_000 // n_batches), 20, 1000))
+    # Dropout only harms a narrow layer, or a curve through few inputs.
+    wide = layout.sizes[0] > 3 and min(layout.sizes[1:-1], default=0) >= 50
+    if wide and n_rows > FEW_ROWS and not recurrent:
+        dropout = min(float(np.log2(1 + layout.n_parameters / n_rows)) / 4, 0.5)
+    rate = 0.003 if recurrent else 0.01
+    return Defaults("cosine", batch_size, rate, n_epochs, dropout)
 
 
 def _check_patience(value: Any) -> float | None:

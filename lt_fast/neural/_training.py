@@ -1,7 +1,7 @@
 """The loop that every solver runs in: curves, validation, and when to stop."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 
 import numpy as np
@@ -16,8 +16,9 @@ from lt_fast.neural._model import Model
 from lt_fast.neural._objective import Objective
 from lt_fast.neural._settings import STOCHASTIC, Settings
 
-# A batch trainer's loss has stalled if this many iterations lower it by less than tol times itself.
-BATCH_WINDOW = 20
+# Batch trainers and annealing may pass through worse losses, so they stop only at a flat stretch.
+FLAT_WINDOW = 20
+MAY_CLIMB = ("gdx", "rprop")  # These end on their lowest loss, which need not be their last.
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Training:
         self.validation, self.score = validation, score
         self.record = Record(alpha=settings.alpha)
         self.descent = Descent(model, settings) if settings.solver in STOCHASTIC else None
+        self._anneals = self.descent is not None and settings.schedule == "cosine"
         self._best, self._n_failures = inf, 0
         self._kept: tuple[NDArray, Record] | None = None
 
@@ -68,18 +70,21 @@ class Training:
         for loss in self.descent.epochs(self.examples) if self.descent else self._batch_losses():
             record.losses.append(check_loss(loss, self.examples))
             record.kept += 1
+            if not self.validation and settings.solver in MAY_CLIMB and loss < self._best:
+                self._best = loss
+                self._keep()
             stalled = self._validate(self.validation) if self.validation else self._has_stalled()
             if bar is not None:
                 bar.set_postfix(loss=loss, refresh=False)
                 bar.update()
             if (report is not None and report(record)) or loss <= settings.loss_goal:
                 return True
-            if stalled and (self.descent is None or settings.schedule != "cosine"):
+            if stalled:
                 if self.descent is None or not self.descent.slow_down():
                     return True
                 self._n_failures = 0
             if len(record.losses) == settings.max_iter:
-                return self.descent is not None and self._has_annealed(stalled)
+                return self._anneals and self._has_settled()
         return True
 
     def _batch_losses(self) -> Iterator[float]:
@@ -87,7 +92,7 @@ class Training:
         settings, record = self.settings, self.record
         self.model.restart_descent(settings.solver, 0)
         alpha = FIRST_BAYESIAN_ALPHA if settings.bayesian else settings.alpha
-        objective = Objective(self.examples, alpha)
+        objective = Objective(self.examples, alpha, hidden_biases=settings.bayesian)
         point, least_gradient, damped = objective.start(), settings.tol, None
         check_loss(point.value, self.examples)
         if settings.solver == "lm":
@@ -111,11 +116,12 @@ class Training:
 
     def _has_stalled(self) -> bool:
         losses, tol = self.record.losses, self.settings.tol
-        if self.descent is None:
-            recent = losses[-1 - BATCH_WINDOW :]
-            return len(recent) > BATCH_WINDOW and max(recent) - min(recent) < tol * min(recent)
-        self._count_failure(losses[-1], tol)
-        return self._n_failures > self.settings.patience
+        if self.descent is not None and not self._anneals:
+            self._count_failure(losses[-1], tol)
+            return self._n_failures > self.settings.patience
+        recent = losses[-1 - FLAT_WINDOW :]
+        least_change = tol if self._anneals else tol * min(recent)
+        return len(recent) > FLAT_WINDOW and max(recent) - min(recent) < least_change
 
     def _validate(self, validation: Examples) -> bool:
         """Keep the weights if they are the best so far, and return whether to give up."""
@@ -123,20 +129,23 @@ class Training:
         record.validation_losses.append(check_loss(loss, validation) / validation.total_weight)
         record.validation_scores.append(self.score(validation, outputs))
         if record.validation_losses[-1] < self._best:
-            self._kept = self.model.flat.copy(), Record(**vars(record))
+            self._keep()
         self._count_failure(record.validation_losses[-1], self.settings.tol if self.descent else 0)
         if self.descent is None:
             return self._n_failures >= self.settings.patience or self._has_stalled()
         return self._n_failures > self.settings.patience
 
+    def _keep(self) -> None:
+        self._kept = self.model.flat.copy(), replace(self.record)
+
     def _count_failure(self, loss: float, tol: float) -> None:
         self._n_failures = 0 if loss < self._best - tol else self._n_failures + 1
         self._best = min(self._best, loss)
 
-    def _has_annealed(self, stalled: bool) -> bool:
+    def _has_settled(self) -> bool:
         """A cosine schedule ends by design. It was too short if the loss was still falling fast."""
         losses = self.record.losses
-        if self.settings.schedule != "cosine" or len(losses) < 10:
+        if len(losses) < 8:
             return False
-        last_quarter = losses[3 * len(losses) // 4] - losses[-1]
-        return stalled or last_quarter < 0.02 * losses[0]
+        *_, earlier, _, last = (part.mean() for part in np.array_split(np.array(losses), 8))
+        return earlier - last < 0.05 * losses[0]

@@ -53,6 +53,11 @@ enum { FLOAT_LANES = VECTOR_BYTES / 4, DOUBLE_LANES = VECTOR_BYTES / 8 };
 #define count_bits(word) __builtin_popcountll(word)
 #define prefetch(address) __builtin_prefetch(address)
 #define prefetch_to_second_level(address) __builtin_prefetch(address, 0, 2)
+#ifdef __AVX2__ /* The x86-64 levels leave it out, though the few chips without it ignore it. */
+#define prefetch_to_write(address) __asm__("prefetchw %0" : : "m"(*(const char *)(address)))
+#else
+#define prefetch_to_write(address) __builtin_prefetch(address, 1)
+#endif
 
 static inline qfloat to_quad(vfloat v) {
     union { vfloat whole; qfloat part[VECTOR_BYTES / 16]; } u = {v};

@@ -50,7 +50,7 @@ cdef void run_part(void* pointer, Py_ssize_t part) noexcept nogil:
 cdef int run_batch(Job* job, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
     """Add to the desks' losses, and set their gradients if they have any."""
     cdef double cost = row_cost(job.net, &job.data)
-    cdef Py_ssize_t n_rounds = 1 + <Py_ssize_t>((stop - start) * cost / (4.0 * WORK_BETWEEN_SIGNALS))
+    cdef Py_ssize_t n_rounds = 1 + <Py_ssize_t>((stop - start) * cost / WORK_BETWEEN_SIGNALS / 4)
     cdef Py_ssize_t turn
     if job.net.recurrent:
         if job.desks.gradient != NULL:

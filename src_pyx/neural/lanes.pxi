@@ -24,6 +24,7 @@ cdef extern from "common/reals.h" nogil:
     int lowest_bit(uint64_t mask)
     int count_bits(uint64_t mask)
     void prefetch(const void* address)
+    void prefetch_to_write(const void* address)
     void prefetch_to_second_level(const void* address)
 
 

@@ -3,8 +3,8 @@
 # Each step adds a multiple of x' delta to those weights W. So with W as it was before the block,
 # row t's sums are x_t W, plus <x_t, x_s> delta_s for each earlier row s. The products with W, and
 # the inner products, are matrix products that threads share by columns. Only the later layers go
-# row by row. Momentum and the penalty are a linear map of each weight and its velocity, so they only
-# put factors on those terms; the weights of a zero input wait, and catch up by a power of the map.
+# row by row. Momentum and the penalty are a linear map of each weight and its velocity, so they
+# only put factors on those terms. A zero input's weights wait, and catch up by a power of the map.
 
 cdef enum:
     LONGEST_BLOCK = 24
@@ -92,7 +92,7 @@ cdef void catch_up_live(const Online* online, const Desk* desk) noexcept nogil:
 
 cdef inline Py_ssize_t first_column_of(const Job* job, Py_ssize_t part) noexcept nogil:
     """The first part is narrower, since the others load their rows while it takes the steps."""
-    return job.net.n_inputs * max(4 * part - 1, 0) // (4 * job.n_parts - 1)
+    return job.net.n_inputs * max(8 * part - 1, 0) // (8 * job.n_parts - 1)
 
 
 cdef void load_strip(const Online* online, Py_ssize_t part) noexcept nogil:
@@ -108,6 +108,8 @@ cdef void load_strip(const Online* online, Py_ssize_t part) noexcept nogil:
         dots(below(strip.desk.inputs.values, top), min(4, n_rows - top), strip.desk.inputs.values,
              min(top + 4, n_rows), vectors_for(n_slots(&job.data, &strip.desk)),
              below(strip.gram, top))
+    for top in range(n_rows if part else 0):
+        claim_row(layer_part(&strip.desk, strip.desk.outputs, job.net.layers), top)
 
 
 cdef void turn_strip(void* pointer, Py_ssize_t part) noexcept nogil:
@@ -139,9 +141,19 @@ cdef void turn_strip(void* pointer, Py_ssize_t part) noexcept nogil:
             catch_up(online, column)
 
 
+cdef inline void claim_row(Matrix rows, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(rows.stride * <Py_ssize_t>sizeof(real) // LINE):
+        prefetch_to_write(<char*>row_of(rows, row) + line * LINE)
+
+
 cdef inline void prefetch_sums(const Online* online, Py_ssize_t t) noexcept nogil:
+    """Start to fetch what row t shares with other cores, which can take as long as its step."""
     cdef Py_ssize_t stride = online.deltas.stride, part
-    for part in range(1, online.job.n_parts if t < online.n_current else 0):
+    if online.job.n_threads == 1 or t >= online.n_current:
+        return
+    claim_row(online.weight_moves, t)
+    for part in range(1, online.job.n_parts):
         prefetch_bytes(online.current[part].desk.outputs + t * stride, stride * sizeof(real))
         prefetch_bytes(row_of(online.current[part].gram, t), t * sizeof(real))
         if online.has_velocity:

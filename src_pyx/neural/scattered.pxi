@@ -1,6 +1,6 @@
 # Products with a block of rows that is mostly zeros, whose other entries are listed by bit masks.
 #
-# They take about twice as long for each entry as the register tiles do. Both directions are the same
+# They take about twice as long for each entry as the register tiles do. Both directions are one
 # loop: a row of the result stays in registers, and gains a few rows from the first-level cache.
 
 cdef enum:

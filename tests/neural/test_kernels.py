@@ -196,7 +196,7 @@ def follow(model, X, y, weights, tolerance, held=None, n_epochs=2):
         **{name: given[name] for name in ("solver", "batch_size", "alpha", "momentum")},
         nesterov=model.nesterovs_momentum,
         repeats=given.get("steps_per_sample", 1),
-        dropout=given.get("dropout", 0),
+        dropout=0 if given.get("dropout", "auto") == "auto" else model.dropout,
         key=model._model.seed + model.t_ * (model.n_layers_ - 1),
     )
     model.fit(held, y, weights)
