@@ -19,6 +19,7 @@ BLOCK = 24  # The most rows that the kernels for scattered entries take.
 ROW_OVERHEAD = 3000  # As multiply-adds: the loss, and the loops' set-up.
 WORK_PER_PART = 100_000  # Repays handing a part to a thread that is already spinning.
 ROWS_PER_PART = 96  # Repays clearing and summing one more gradient.
+CACHED_BYTES = 2**18  # With its gradient and moments, this fills a second-level cache.
 TIMELINE_BYTES = 2**24
 JACOBIAN_BYTES = 2**24
 
@@ -83,13 +84,17 @@ class Examples:
             row_bytes = layout.dtype.itemsize * (self.X.shape[1] + 3 * sum(layout.strides))
             return max(min(batch_size, TIMELINE_BYTES // row_bytes), 1), 1, 1
         cost = (3 if gradients else 1) * self.row_cost + ROW_OVERHEAD
-        update_cost = 16 * layout.size if gradients else 0
-        if batch_size * cost + update_cost < 2 * WORK_PER_PART:
-            return BLOCK, 1, 1
-        most = batch_size * cost // max(WORK_PER_PART, 3 * ROWS_PER_PART * layout.size * gradients)
+        least = WORK_PER_PART + (3 * ROWS_PER_PART * layout.size if gradients else 0)
+        most = batch_size * cost // least
+        # A small batch's parts would spend their time passing weights between caches, unless those
+        # overflow one cache anyway.
+        is_large = gradients and layout.size * layout.dtype.itemsize > CACHED_BYTES
+        if batch_size * cost < 2 * WORK_PER_PART or (
+            batch_size < 64 and gradients and not is_large
+        ):
+            return BLOCK, 1, threads_for(self.n_rows * cost) if is_large else 1
         n_parts = 1 if batch_size < 12 else min(max(1 << most.bit_length() >> 1, 2), 32)
-        work = self.n_rows * cost + -(-self.n_rows // batch_size) * update_cost
-        return BLOCK, n_parts, min(threads_for(4 * work), max(n_parts, 2))
+        return BLOCK, n_parts, min(threads_for(4 * self.n_rows * cost), max(n_parts, 2))
 
     def online_plan(self) -> Plan:
         first_layer = 2 * self.width * self.runner.layout.strides[0]

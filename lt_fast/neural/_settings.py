@@ -197,7 +197,8 @@ def _annealed_adam(layout: Layout, n_rows: int, recurrent: bool) -> Defaults:
     # Dropout only harms a narrow layer, or a curve through few inputs.
     wide = layout.sizes[0] > 3 and min(layout.sizes[1:-1], default=0) >= 50
     if wide and n_rows > FEW_ROWS and not recurrent:
-        dropout = min(float(np.log2(1 + layout.n_parameters / n_rows)) / 4, 0.5)
+        share = 1 / 4 if layout.activations[-1] == "identity" else 1 / 3
+        dropout = min(share * float(np.log2(1 + layout.n_parameters / n_rows)), 0.5)
     rate = 0.003 if recurrent else 0.01
     return Defaults("cosine", batch_size, rate, n_epochs, dropout)
 
