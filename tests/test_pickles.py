@@ -41,3 +41,14 @@ def test_stored_classes_and_results(path):
         assert exact(members) == pytest.approx(value)
     for result, attribute, value in results:
         assert_allclose(getattr(result, attribute), value)
+
+
+@stored("neural")
+def test_stored_networks_answer_as_they_did_and_go_on(build, path):
+    models, (network, X, expected) = pickle.loads(path.read_bytes())
+    assert_allclose(network.forward(X), expected)
+    for model, X, y, before, after in models:
+        answer = getattr(model, "predict_proba", model.predict)
+        assert_allclose(answer(X), before, atol=1e-5)
+        model.partial_fit(X, y)
+        assert_allclose(answer(X), after, atol=1e-5)

@@ -62,6 +62,7 @@ def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, shape, dela
         "mlp(3000, solver='sgd', batch_size=1, learning_rate_init=1e-6).fit(X, X[:, 0])",
         "mlp(9000, solver='adam', batch_size=1).partial_fit(X, X[:, 0])",
         "mlp((3000, 3000), solver='lbfgs').fit(X, X[:, 0])",
+        "neural.Network([1000, 99, 1]).step(X[0], 0, 1e-9, 10**9)",
         "mlp(4, solver='lm').fit(X, X[:, 0])",
         "neural.RecurrentRegressor(1000, solver='rprop').fit(X, X[:, 0])",
     ],

@@ -7,20 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lt_fast.neural._examples import Examples
-from lt_fast.neural._inputs import refuse_non_finite
+from lt_fast.neural._inputs import divergence, refuse_non_finite
 from lt_fast.neural._model import Model
 from lt_fast.neural._settings import Settings
 
 LEAST_ADAPTIVE_RATE = 1e-6
+MAX_STEPS_IN_EPOCH = 2**28  # With several steps on each row, whose order is written out.
 
 
-def check_loss(loss: float, examples: Examples) -> float:
+def check_loss(loss: float, examples: Examples, advice: str = "Lower learning_rate_init") -> float:
     if not isfinite(loss):
         refuse_non_finite(examples.X)
-        raise ValueError(
-            "Training diverged: the loss is not finite. Lower learning_rate_init, or scale the "
-            "data (scale=True)."
-        )
+        raise divergence(advice)
     return loss
 
 
@@ -75,6 +73,11 @@ class Descent:
         if rng is not None and settings.shuffle:
             order = rng.permutation(examples.n_rows if order is None else order)
         if (repeats := settings.steps_per_sample) > 1:
+            if repeats * examples.n_rows > MAX_STEPS_IN_EPOCH:
+                raise ValueError(
+                    f"steps_per_sample={repeats} on {examples.n_rows} rows passes the limit of "
+                    f"{MAX_STEPS_IN_EPOCH:,} steps an epoch. Give partial_fit fewer rows at a time."
+                )
             order = np.repeat(np.arange(examples.n_rows) if order is None else order, repeats)
         batch_size = min(settings.batch_size, examples.n_rows)
         rule = (

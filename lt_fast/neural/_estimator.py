@@ -1,6 +1,8 @@
 """How the network estimators fit, all at once or from a stream."""
 
 import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from operator import attrgetter, is_
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from lt_fast._core.threads import serial_blas
-from lt_fast._core.validation import check_random_state
+from lt_fast._core.validation import Seed, check_random_state
 from lt_fast.neural._descent import Descent
 from lt_fast.neural._examples import Examples
 from lt_fast.neural._fitted import FittedNetwork
@@ -42,13 +44,41 @@ def can_stream(estimator: Any) -> bool:
     return True
 
 
+@dataclass(eq=False, repr=False)
 class NetworkEstimator(FittedNetwork):
+    """The dataclasses only write the long `__init__`. `MLPRegressor` explains the parameters."""
+
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str | Sequence[str] = "relu"
+    _: KW_ONLY
+    solver: str = "auto"
+    loss: str = "squared_error"
+    alpha: float | str = 1e-4
+    scale: bool = True
+    batch_size: int | str = "auto"
+    learning_rate: str = "auto"
+    learning_rate_init: float | str = "auto"
+    power_t: float = 0.5
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    max_iter: int | str = "auto"
+    tol: float = 1e-4
+    loss_goal: float = 0.0
+    n_iter_no_change: float | str = "auto"
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    warm_start: bool = False
+    callback: Callable[[Any, int], bool | None] | None = None
+    verbose: int = False
+    random_state: Seed = None
+
     _losses: ClassVar[tuple[str, ...]] = ("squared_error", "absolute_error")
     _recurrent: ClassVar[bool] = False
     _scales_targets: ClassVar[bool] = True
     _fixed_parameters: ClassVar[dict[str, Any]] = {}
-    _stream: Stream | None = None
-    random_state: Any
 
     def _encode(self, y: Any, n_rows: int, reset: bool, name: str = "y") -> NDArray:
         """Check the targets, and return them as `Data.y`."""
@@ -85,6 +115,8 @@ class NetworkEstimator(FittedNetwork):
         rows = self._check_rows(X, reset)
         targets = self._encode(y, rows.shape[0], reset)
         weights = self._weigh(targets, check_weights(sample_weight, len(targets)), streaming)
+        if weights is not None and not weights.max() < 1e30:
+            raise ValueError(f"sample_weight must be below 1e30; got {weights.max():g}.")
         if weights is not None and not weights.all():
             refuse_non_finite(rows)  # No kernel would read those rows.
             if not weights.any() and (reset or not streaming):
@@ -127,8 +159,10 @@ class NetworkEstimator(FittedNetwork):
         if resumes := settings.warm_start and self.__sklearn_is_fitted__():
             self._check_unchanged(settings)
         data = self._check_data(X, y, sample_weight, reset=not resumes)
-        self._model = model = self._model.copy() if resumes else self._new_model(settings, data)
-        self._stream = None
+        previous = self._model if resumes else None
+        self._model = model = previous.copy() if previous else self._new_model(settings, data)
+        self._state, self._latest = model.runner.rest(), None
+        self._stream: Stream | None = None
         data, held = self._split(settings, data, given)
         order = self._rows_to_visit(data)
         n_rows = len(data.y) if order is None else len(order)
@@ -150,6 +184,8 @@ class NetworkEstimator(FittedNetwork):
         with serial_blas():
             ended = training.run(report if settings.callback else None)
         self._publish(training.record, earlier)
+        if model.inputs is not None:
+            model.trust_scalings()
         if not ended:
             warnings.warn(
                 f"{type(self).__name__} reached max_iter={settings.max_iter} with its loss still "
@@ -157,6 +193,8 @@ class NetworkEstimator(FittedNetwork):
                 ConvergenceWarning,
                 stacklevel=3,
             )
+        if previous:
+            model.move_into(previous.network)
 
     def _rows_to_visit(self, data: Data) -> NDArray | None:
         return _weighted_rows(data)
@@ -198,7 +236,7 @@ class NetworkEstimator(FittedNetwork):
         self, X: Any, y: Any, sample_weight: Any, state: NDArray | None = None
     ) -> tuple[Data, Any]:
         """Returns the checked data and a recurrent state. Call this inside `all_or_nothing`."""
-        fresh, stream = not self.__sklearn_is_fitted__(), self._stream
+        fresh, stream = not self.__sklearn_is_fitted__(), vars(self).get("_stream")
         if fresh or stream is None or not all(map(is_, stream.get(self), stream.values)):
             get = attrgetter(*self._get_param_names())
             stream = Stream(get, get(self), self._settings().for_stream())
@@ -229,6 +267,8 @@ class NetworkEstimator(FittedNetwork):
         loss = descent.epoch(examples, shuffler, mean_weight, state=state)
         if suits:
             model.observe(*data)
+        if not fresh and model is not self._model:
+            model.move_into(self._model.network)
         self._model, self._stream, self.solver_ = model, stream, settings.solver
         if fresh:
             self._publish(Record([loss], alpha=settings.alpha), [])

@@ -71,6 +71,10 @@ class Examples:
         self.width = X.shape[1] if dense else min(X.shape[1], 4 * X.nnz // X.shape[0] + 1)
         self.row_cost = layout.size - (X.shape[1] - self.width) * layout.strides[0]
 
+    @property
+    def n_weighted(self) -> int:
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
     def visited(self) -> tuple[NDArray, NDArray]:
         """The targets and the weights of the rows that are run."""
         rows = slice(None) if self.order is None else self.order

@@ -18,7 +18,8 @@ from lt_fast.neural._training import Record
 
 class FittedNetwork(BaseEstimator):
     _model: Model
-    _state: Any  # A recurrent network's.
+    _state: Any  # This and the next are a recurrent network's.
+    _latest: Any
 
     def _check_rows(self, X: Any, reset: bool) -> Inputs:
         """In the model's dtype. The kernels find NaN and infinity as they read."""
@@ -54,7 +55,7 @@ class FittedNetwork(BaseEstimator):
         model = self._fitted_model()
         if self._is_plain(X):
             X = as_inputs(X, model.layout.dtype)
-            if (outputs := model.runner.engine.forward_quickly(X)) is not None:
+            if (outputs := model.reader.engine.forward_quickly(X)) is not None:
                 return model.in_raw_units(outputs)
         return model.predict(self._check_rows(X, reset=False))
 

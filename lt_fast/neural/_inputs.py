@@ -41,6 +41,10 @@ def refuse_non_finite(X: Inputs, name: str = "X") -> None:
         raise ValueError(f"Input {name} contains infinity, or a value too large for {X.dtype}.")
 
 
+def divergence(advice: str) -> ValueError:
+    return ValueError(f"Training diverged: the loss is not finite. {advice}, or scale the data.")
+
+
 def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> NDArray | None:
     if weights is None:
         return None

@@ -17,7 +17,7 @@ def _cholesky(curvature: NDArray, diagonal: NDArray) -> NDArray | None:
     """The lower factor of curvature + diag(diagonal); None unless that is positive definite."""
     matrix = curvature.copy()
     matrix.ravel()[:: len(matrix) + 1] += diagonal
-    factor, failed = interruptibly(lambda a: dpotrf(a, lower=True, overwrite_a=True), matrix.T)
+    factor, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)
     return None if failed else factor
 
 
@@ -46,7 +46,7 @@ class LevenbergMarquardt:
     def _step(self, point: Point, curvature: NDArray) -> Point | None:
         growth = 2.0
         while self.damping < MOST_DAMPING:
-            factor = _cholesky(curvature, self.objective.ridge + self.damping)
+            factor = interruptibly(_cholesky, curvature, self.objective.ridge + self.damping)
             if factor is None:
                 self.precision = np.float64
             else:
@@ -66,7 +66,7 @@ class LevenbergMarquardt:
         """Move alpha toward (noise variance) x (well-determined weights) / |weights|^2."""
         objective, penalised = self.objective, self.objective.penalised
         rounding = np.finfo(self.precision).eps * curvature.trace()
-        factor = _cholesky(curvature, objective.ridge + rounding * ~penalised)
+        factor = interruptibly(_cholesky, curvature, objective.ridge + rounding * ~penalised)
         if factor is None or objective.ridge.max() < rounding:
             self.precision = np.float64
         squares = point.w[penalised].dot(point.w[penalised])
@@ -76,10 +76,12 @@ class LevenbergMarquardt:
         undetermined = np.einsum("ij,ij->j", inverse, inverse).dot(objective.ridge)
         determined = max(penalised.sum() - undetermined, 1e-3)
         self.effective_parameters = float(determined + np.sum(~penalised))
-        variance, total_weight = 1.0, objective.examples.total_weight
+        # The rows' weights count only against each other.
+        total_weight, n_rows = objective.examples.total_weight, objective.examples.n_weighted
+        variance = total_weight / n_rows
         if not self.noise_is_known:
             error = 2 * total_weight * point.value - objective.alpha * squares
-            n_values = total_weight * objective.layout.sizes[-1]
+            n_values = n_rows * objective.layout.sizes[-1]
             variance = error / max(n_values - self.effective_parameters, 1)
         # Early errors are misfit and not noise. Trusting them at once would flatten the network.
         wanted = variance * determined / squares

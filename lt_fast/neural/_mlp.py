@@ -1,17 +1,17 @@
 """The multilayer perceptrons."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from lt_fast._core.state import all_or_nothing, public_in
-from lt_fast._core.validation import Seed, check_real
+from lt_fast._core.validation import check_real
 from lt_fast.neural._estimator import Data, NetworkEstimator, can_stream
 from lt_fast.neural._examples import Examples
 from lt_fast.neural._layout import LOSSES
@@ -20,37 +20,10 @@ from lt_fast.neural._targets import class_numbers, find_classes, flat_if_single,
 
 @dataclass(eq=False, repr=False)
 class MLP(NetworkEstimator):
-    """The dataclass only writes the long `__init__`."""
-
-    hidden_layer_sizes: int | Sequence[int] = (100,)
-    activation: str | Sequence[str] = "relu"
     _: KW_ONLY
-    solver: str = "auto"
-    loss: str = "squared_error"
-    alpha: float | str = 1e-4
-    scale: bool = True
-    batch_size: int | str = "auto"
-    learning_rate: str = "auto"
-    learning_rate_init: float | str = "auto"
-    power_t: float = 0.5
-    momentum: float = 0.9
-    nesterovs_momentum: bool = True
-    beta_1: float = 0.9
-    beta_2: float = 0.999
-    epsilon: float = 1e-8
     steps_per_sample: int = 1
     dropout: float | str = "auto"
     shuffle: bool = True
-    max_iter: int | str = "auto"
-    tol: float = 1e-4
-    loss_goal: float = 0.0
-    n_iter_no_change: float | str = "auto"
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    warm_start: bool = False
-    callback: Callable[[Any, int], bool | None] | None = None
-    verbose: int = False
-    random_state: Seed = None
 
     def fit(
         self,
@@ -85,7 +58,7 @@ class MLPRegressor(RegressorMixin, MLP):
     solver : str, default="auto"
         "sgd" or "adam", which take mini-batches, or a batch trainer: "gdx", "rprop", "bfgs",
         "lbfgs", "oss", "cg-fr", "cg-pr", "cg-pb", "scg" or "lm". "auto" takes "lm" for a small
-        least-squares network without ReLU that has four values to fit for each parameter. Otherwise
+        least-squares network without ReLU that has many values to fit for each parameter. Otherwise
         it takes "adam", and suits every other "auto" to the problem's size.
     loss : {"squared_error", "absolute_error"}, default="squared_error"
         A row's loss is a sum over its outputs, halved for the squared error.
@@ -106,7 +79,7 @@ class MLPRegressor(RegressorMixin, MLP):
     power_t : float, default=0.5
         For "invscaling".
     momentum : float, default=0.9
-        For "sgd"; from 0 to below 1.
+        For "sgd"; from 0 to 1.
     nesterovs_momentum : bool, default=True
         Whether that momentum is Nesterov's.
     beta_1, beta_2, epsilon : float, default=0.9, 0.999, 1e-8
@@ -127,8 +100,9 @@ class MLPRegressor(RegressorMixin, MLP):
     loss_goal : float, default=0.0
         Stop once the loss is this low.
     n_iter_no_change : int, inf or "auto", default="auto"
-        "sgd" and "adam" stop after more epochs than this (10) without a gain. With a validation
-        set, a batch trainer stops after this many iterations (6) without one.
+        "sgd" and "adam" stop after more epochs than this (10) without a gain; under "cosine" with
+        no validation set, after twice as many within `tol` of each other. With a validation set, a
+        batch trainer stops after this many iterations (6) without a gain.
     early_stopping : bool, default=False
         Hold rows out, stop when their loss no longer falls, and keep the weights with the lowest.
     validation_fraction : float, default=0.1
@@ -247,6 +221,7 @@ class MLPClassifier(ClassifierMixin, MLP):
 
         The first call needs all the `classes`, unless `y` has a column for each label.
         """
+        classes = list(classes) if isinstance(classes, set) else classes
         with all_or_nothing(self):
             if not self.__sklearn_is_fitted__():
                 self._declared = classes
@@ -259,13 +234,15 @@ class MLPClassifier(ClassifierMixin, MLP):
         """Return each row's likeliest class, or a column of 0 and 1 for each label."""
         outputs = self._outputs(X)
         if self._multilabel:
-            return (outputs > 0.5).astype(int)
-        return self.classes_.take(_class_numbers_of(outputs))
+            return (outputs > 0).astype(int)
+        return self.classes_.take(_class_numbers_of(outputs, 0))
 
     def predict_proba(self, X: ArrayLike) -> NDArray:
         """Return a probability for each of `classes_`."""
         outputs = self._outputs(X)
-        return np.concatenate((1 - outputs, outputs), axis=1) if outputs.shape[1] == 1 else outputs
+        if outputs.shape[1] == 1:
+            return expit(np.concatenate((-outputs, outputs), axis=1))
+        return expit(outputs) if self._multilabel else outputs
 
     def predict_log_proba(self, X: ArrayLike) -> NDArray:
         """Return the logarithm of `predict_proba`."""
@@ -336,7 +313,7 @@ class MLPClassifier(ClassifierMixin, MLP):
         targets, weights = examples.visited()
         if self._multilabel:
             return float(np.average(((outputs > 0.5) == targets).all(axis=1), weights=weights))
-        return float(np.average(_class_numbers_of(outputs) == targets[:, 0], weights=weights))
+        return float(np.average(_class_numbers_of(outputs, 0.5) == targets[:, 0], weights=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -344,5 +321,5 @@ class MLPClassifier(ClassifierMixin, MLP):
         return tags
 
 
-def _class_numbers_of(outputs: NDArray) -> NDArray:
-    return (outputs.ravel() > 0.5).view(np.int8) if outputs.shape[1] == 1 else outputs.argmax(1)
+def _class_numbers_of(outputs: NDArray, even: float) -> NDArray:
+    return (outputs.ravel() > even).view(np.int8) if outputs.shape[1] == 1 else outputs.argmax(1)

@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 
 from lt_fast.neural._examples import Examples, Runner
 from lt_fast.neural._inputs import Inputs, as_inputs, refuse_non_finite
+from lt_fast.neural._layout import Layout
 from lt_fast.neural._network import Network
 from lt_fast.neural._scaling import Scaling
 
+# A revision does not take a column's weights past this root mean square. Where a quiet column wakes
+# up, keeping the function would magnify weights that mean nothing, beyond what descent can undo.
+LARGEST_RESCALED_WEIGHT = 0.75
 COUNTERS = "seed", "n_epochs", "n_steps", "n_rows", "weight", "solver", "slowdown"
 
 
@@ -35,9 +39,16 @@ class Model:
         table = None if inputs is None else np.array([inputs.centre, inputs.inverse_unit], dtype)
         recurrent = self.network._runner.recurrent
         self.runner = Runner(self.layout, self.flat, self.network._loss, recurrent, table)
+        # For predictions. Logistic outputs stay logits, since 1 - p would lose a small chance.
+        self.reader, (*hidden, last) = self.runner, self.layout.activations
+        if last == "logistic":
+            linear = Layout(self.layout.sizes, (*hidden, "identity"), dtype)
+            self.reader = Runner(linear, self.flat, "squared_error", recurrent, table)
         if targets is not None:
-            self._to_scaled = targets.inverse_unit
-            self._to_raw = targets.unit.astype(dtype), targets.centre.astype(dtype)
+            self._to_scaled, size = targets.inverse_unit, np.abs(targets.centre) + targets.unit
+            resolved = (size < 1e30) & ((targets.unit == 0) | (targets.unit > 1e-4 * size + 1e-30))
+            raw = dtype if resolved.all() else np.float64
+            self._to_raw = targets.unit.astype(raw), targets.centre.astype(raw)
 
     def state(self) -> dict[str, Any]:
         """Arrays and builtins, with nothing laid out for a kernel."""
@@ -71,6 +82,17 @@ class Model:
         new._adopt(*(old and replace(old, figures=old.figures.copy()) for old in scalings))
         return new
 
+    def move_into(self, network: Network) -> None:
+        """Take over the network that this one was copied from, so that its views stay live."""
+        network._flat[...] = self.flat
+        self.network, self.flat = network, network._flat
+        self._adopt(self.inputs, self.targets)
+
+    def trust_scalings(self) -> None:
+        """After a whole fit, even a rare column's weights are worth keeping."""
+        for scaling in filter(None, (self.inputs, self.targets)):
+            scaling.trusted = scaling.unit > 0
+
     def still_suits(self, X: Inputs, y: NDArray) -> bool:
         return (self.inputs is None or self.inputs.still_suits(X)) and (
             self.targets is None or self.targets.still_suits(y)
@@ -97,10 +119,14 @@ class Model:
         layers, biases = self.network.weights, self.network.biases
         if old.trusted.any():
             first, inverse = layers[0][: len(old.unit)], old.inverse_unit * old.trusted
-            biases[0][...] += np.einsum("i,ij->j", (inputs.centre - old.centre) * inverse, first)
-            first *= np.where(old.trusted, inputs.unit * inverse, 1)[:, None]
+            sizes = np.sqrt(np.einsum("ij,ij->i", first, first) / first.shape[1]) + 1e-30
+            exact = np.where(old.trusted, inputs.unit * inverse, 1)
+            factors = np.minimum(exact, np.maximum(LARGEST_RESCALED_WEIGHT / sizes, 1.01))
+            first *= factors[:, None]
+            shifts = (inputs.centre - old.centre) * inputs.inverse_unit * old.trusted
+            biases[0][...] += np.einsum("i,ij->j", shifts, first)
         if (old := self.targets) is not None:
-            targets = old.revised(y, weights, self.layout.dtype)
+            targets = old.revised(y, weights, np.float64)
             inverse = targets.inverse_unit * old.trusted
             ratio = np.where(old.trusted, old.unit * inverse, 1)
             layers[-1][...] *= ratio
@@ -119,14 +145,16 @@ class Model:
 
     def predict(self, X: Inputs, state: NDArray | None = None) -> NDArray:
         X = as_inputs(X, self.layout.dtype)
-        outputs, loss = Examples(self.runner, X).outputs(state)
+        outputs, loss = Examples(self.reader, X).outputs(state)
         if loss != 0:
             refuse_non_finite(X)
             raise ValueError(f"X lies too far from the training rows for {self.layout.dtype}.")
         return self.in_raw_units(outputs)
 
     def in_raw_units(self, outputs: NDArray) -> NDArray:
+        """In float64 if float32 cannot resolve the targets. It may overwrite `outputs`."""
         if self.targets is not None:
+            outputs = outputs.astype(self._to_raw[0].dtype, copy=False)
             outputs *= self._to_raw[0]
             outputs += self._to_raw[1]
         return outputs

@@ -21,7 +21,7 @@ from lt_fast._core.validation import (
     check_table,
 )
 from lt_fast.neural._examples import Examples, Runner
-from lt_fast.neural._inputs import Inputs, as_inputs, check_weights, refuse_non_finite
+from lt_fast.neural._inputs import Inputs, as_inputs, check_weights, divergence, refuse_non_finite
 from lt_fast.neural._layout import ACTIVATIONS, LOSSES, Layout, check_activations, check_sizes
 
 MAX_JACOBIAN_BYTES = 2**32
@@ -140,6 +140,9 @@ class Network:
                 bound = max(bound, 2 / len(weights))
             for array in weights, biases:
                 array[...] = rng.uniform(-bound, bound, array.shape)
+        if recurrent and activations[0] in ("identity", "relu"):  # Nothing else bounds the state.
+            feedback = self.weights[0][sizes[0] :]
+            feedback *= 0.8 / max(float(np.linalg.norm(feedback, 2)), 0.8)
 
     def _build(
         self, sizes: tuple, activations: tuple, loss: str, recurrent: bool, dtype: DTypeLike
@@ -287,9 +290,7 @@ class Network:
             wanted = target[0] if len(target) == 1 else target
             loss = self._engine.step(row, wanted, learning_rate, n_steps)
         if loss is None or not isfinite(loss):
-            raise ValueError(
-                "Training diverged: the loss is not finite. Lower learning_rate, or scale the data."
-            )
+            raise divergence("Lower learning_rate")
         return loss
 
     def _check_rows(self, X: Any) -> tuple[Inputs, bool]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from lt_fast._core.linalg import interruptibly
 from lt_fast._core.threads import threads_for
 from lt_fast._kernels.common import tall
 from lt_fast.neural._examples import Examples
@@ -55,6 +56,5 @@ class Objective:
         least_error = point.value / (10 * self.layout.sizes[-1]) + 1e-12
         for block, _ in self.examples.jacobian_blocks(dtype, least_error=least_error):
             tall.add_grams(block, parts, min(threads_for(block.size * size / 2), len(parts)))
-        total = parts.sum(axis=0).astype(float, copy=False)
-        total /= self.examples.total_weight
-        return total
+        share = 1 / self.examples.total_weight
+        return interruptibly(lambda _: np.multiply(parts.sum(axis=0), share, dtype=float), parts[0])

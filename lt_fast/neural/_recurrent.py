@@ -1,6 +1,6 @@
 """The Elman network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from lt_fast._core.state import all_or_nothing, public_in
-from lt_fast._core.validation import Seed, check_flag, check_integer, check_table
+from lt_fast._core.validation import check_flag, check_integer, check_table
 from lt_fast.neural._estimator import Data, NetworkEstimator, can_stream
 from lt_fast.neural._examples import Examples
 from lt_fast.neural._inputs import as_inputs, check_weights
@@ -66,29 +66,6 @@ class RecurrentRegressor(RegressorMixin, NetworkEstimator):
     activation: str | Sequence[str] = "tanh"
     _: KW_ONLY
     horizon: int = 1
-    solver: str = "auto"
-    loss: str = "squared_error"
-    alpha: float | str = 1e-4
-    scale: bool = True
-    batch_size: int | str = "auto"
-    learning_rate: str = "auto"
-    learning_rate_init: float | str = "auto"
-    power_t: float = 0.5
-    momentum: float = 0.9
-    nesterovs_momentum: bool = True
-    beta_1: float = 0.9
-    beta_2: float = 0.999
-    epsilon: float = 1e-8
-    max_iter: int | str = "auto"
-    tol: float = 1e-4
-    loss_goal: float = 0.0
-    n_iter_no_change: float | str = "auto"
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    warm_start: bool = False
-    callback: Callable[[Any, int], bool | None] | None = None
-    verbose: int = False
-    random_state: Seed = None
 
     _recurrent: ClassVar = True
     _fixed_parameters: ClassVar = {"steps_per_sample": 1, "dropout": 0.0, "shuffle": False}

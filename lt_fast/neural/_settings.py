@@ -22,11 +22,15 @@ SCHEDULES = ("auto", "constant", "invscaling", "adaptive", "cosine")
 # "bfgs" and "lm" hold square matrices of this order: 0.8 GB each.
 MAX_DENSE_PARAMETERS = 10_000
 LM_WORK = 2e9  # Jacobian rows x parameters squared, up to which "auto" may choose it.
-FEW_ROWS = 64
+FEW_ROWS, FEW_INPUTS = 64, 3
 
 
 def _is(value: Any, word: str) -> bool:
     return isinstance(value, str) and value == word
+
+
+def _is_one(value: Any) -> bool:
+    return check_real(value, "momentum") == 1
 
 
 def _fraction(value: Any, name: str) -> float:
@@ -97,7 +101,7 @@ class Settings:
                 check_real, given["learning_rate_init"], "learning_rate_init", positive=True
             ),
             power_t=checked(check_real, "power_t"),
-            momentum=checked(_fraction, "momentum"),
+            momentum=1.0 if _is_one(given["momentum"]) else checked(_fraction, "momentum"),
             nesterov=checked(check_flag, "nesterovs_momentum"),
             beta_1=checked(_fraction, "beta_1"),
             beta_2=checked(_fraction, "beta_2"),
@@ -110,7 +114,7 @@ class Settings:
             loss_goal=checked(check_real, "loss_goal"),
             patience=_check_patience(given["n_iter_no_change"]),
             early_stopping=checked(check_flag, "early_stopping"),
-            validation_fraction=checked(check_probability, "validation_fraction"),
+            validation_fraction=checked(_fraction, "validation_fraction"),
             warm_start=checked(check_flag, "warm_start"),
             callback=given["callback"],
             verbose=bool(given["verbose"]),
@@ -138,8 +142,8 @@ class Settings:
             self,
             solver="adam" if self.solver == "auto" else self.solver,
             schedule="constant" if self.schedule == "auto" else self.schedule,
-            batch_size=self.batch_size or 200,
-            rate=self.rate or 0.001,
+            batch_size=self.batch_size or PLAIN.batch_size,
+            rate=self.rate or PLAIN.rate,
             dropout=self.dropout or 0.0,
         )
 
@@ -152,7 +156,7 @@ class Settings:
                 "or fewer hidden units."
             )
         # A named solver has scikit-learn's defaults. "auto" has ones that need no tuning.
-        defaults = Defaults("constant", 200, 0.001, 200 if solver in STOCHASTIC else 1000, 0.0)
+        defaults = PLAIN if solver in STOCHASTIC else PLAIN._replace(max_iter=1000)
         if self.solver == "auto" and solver == "adam":
             defaults = _annealed_adam(layout, n_rows, recurrent)
         return replace(
@@ -175,7 +179,8 @@ class Settings:
             return "adam"
         size, n_values = layout.n_parameters, n_rows * layout.sizes[-1]
         is_smooth = self.loss == "squared_error" and "relu" not in self.activations
-        if is_smooth and not recurrent and 4 * size <= n_values <= LM_WORK / size**2:
+        least = (4 if layout.sizes[0] <= FEW_INPUTS else 10) * size  # Or it would fit the noise.
+        if is_smooth and not recurrent and least <= n_values <= LM_WORK / size**2:
             return "lm"
         return "adam"
 
@@ -188,6 +193,9 @@ class Defaults(NamedTuple):
     dropout: float
 
 
+PLAIN = Defaults("constant", 200, 0.001, 200, 0.0)
+
+
 def _annealed_adam(layout: Layout, n_rows: int, recurrent: bool) -> Defaults:
     """Small data gets more epochs and large data fewer, and spare parameters get dropout."""
     batch_size = FEW_ROWS if n_rows <= FEW_ROWS else min(max(n_rows // 16, 32), 200)
@@ -195,10 +203,13 @@ def _annealed_adam(layout: Layout, n_rows: int, recurrent: bool) -> Defaults:
     n_epochs = max(200, 0 if recurrent else 3000 // n_batches)
     n_epochs = int(np.clip(min(n_epochs, 20_000 // n_batches), 20, 1000))
     # Dropout only harms a narrow layer, or a curve through few inputs.
-    wide = layout.sizes[0] > 3 and min(layout.sizes[1:-1], default=0) >= 50
+    wide = layout.sizes[0] > FEW_INPUTS and min(layout.sizes[1:-1], default=0) >= 50
     if wide and n_rows > FEW_ROWS and not recurrent:
-        share = 1 / 4 if layout.activations[-1] == "identity" else 1 / 3
-        dropout = min(share * float(np.log2(1 + layout.n_parameters / n_rows)), 0.5)
+        spare, depth = float(np.log2(1 + layout.n_parameters / n_rows)), len(layout.sizes) - 2
+        if layout.activations[-1] != "identity":
+            dropout = min(spare / 3, 0.5) / depth
+        elif depth == 1:  # Past a later activation, its noise would bias a regression.
+            dropout = min(spare / 4, 0.5)
     rate = 0.003 if recurrent else 0.01
     return Defaults("cosine", batch_size, rate, n_epochs, dropout)
 

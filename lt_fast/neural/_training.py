@@ -91,10 +91,11 @@ class Training:
         """At least one. Ends at a small gradient, or where the trainer finds nothing lower."""
         settings, record = self.settings, self.record
         self.model.restart_descent(settings.solver, 0)
-        alpha = FIRST_BAYESIAN_ALPHA if settings.bayesian else settings.alpha
+        mean_weight = self.examples.total_weight / self.examples.n_weighted
+        alpha = FIRST_BAYESIAN_ALPHA * mean_weight if settings.bayesian else settings.alpha
         objective = Objective(self.examples, alpha, hidden_biases=settings.bayesian)
         point, least_gradient, damped = objective.start(), settings.tol, None
-        check_loss(point.value, self.examples)
+        check_loss(point.value, self.examples, "Start from smaller weights")
         if settings.solver == "lm":
             damped = LevenbergMarquardt(objective, settings.bayesian, settings.loss == "log_loss")
             points, least_gradient = damped.iterate(point), settings.tol**2
@@ -119,14 +120,18 @@ class Training:
         if self.descent is not None and not self._anneals:
             self._count_failure(losses[-1], tol)
             return self._n_failures > self.settings.patience
-        recent = losses[-1 - FLAT_WINDOW :]
+        window = 2 * self.settings.patience if self._anneals else FLAT_WINDOW
+        if len(losses) <= window:
+            return False
+        recent = losses[-1 - int(window) :]
         least_change = tol if self._anneals else tol * min(recent)
-        return len(recent) > FLAT_WINDOW and max(recent) - min(recent) < least_change
+        return max(recent) - min(recent) < least_change
 
     def _validate(self, validation: Examples) -> bool:
         """Keep the weights if they are the best so far, and return whether to give up."""
         record, (outputs, loss) = self.record, validation.outputs()
-        record.validation_losses.append(check_loss(loss, validation) / validation.total_weight)
+        check_loss(loss, validation, "Look for a validation row (X_val) that lies far out")
+        record.validation_losses.append(loss / validation.total_weight)
         record.validation_scores.append(self.score(validation, outputs))
         if record.validation_losses[-1] < self._best:
             self._keep()

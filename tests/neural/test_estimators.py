@@ -10,7 +10,12 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import load_digits, make_multilabel_classification
+from sklearn.datasets import (
+    load_diabetes,
+    load_digits,
+    make_friedman1,
+    make_multilabel_classification,
+)
 from threadpoolctl import threadpool_limits
 
 from lt_fast.neural import MLPClassifier, MLPRegressor, plot_loss
@@ -242,12 +247,12 @@ def test_a_column_that_wakes_late_does_no_harm():
 @each_kind
 def test_revising_a_trusted_scaling_keeps_the_predictions(kind):
     X, y = blobs()
-    model = kind(max_iter=20).fit(X, y)
+    model = kind(solver="adam", max_iter=20).fit(X, y)
     expected, unit = real_outputs(model, X), model._model.inputs.unit
     model.set_params(learning_rate_init=1e-300).partial_fit(
-        5 * X + 20, y if kind is MLPClassifier else 9 * y
+        2 * X + 3, y if kind is MLPClassifier else 9 * y
     )
-    assert (model._model.inputs.unit > 3 * unit).all()
+    assert (model._model.inputs.unit > 1.5 * unit).all()
     assert_allclose(real_outputs(model, X), expected, atol=1e-12)
 
 
@@ -324,7 +329,7 @@ def test_early_stopping_holds_out_a_share_of_each_class_and_never_trains_on_it()
         ({"solver": "sgd", "steps_per_sample": 2}, "batch_size=1"),
         ({"activation": ["relu", "tanh"]}, "activation names 2 layers"),
         ({"hidden_layer_sizes": (10**5, 10**5)}, "the limit is"),
-        ({"momentum": 1}, "momentum"),
+        ({"momentum": 1.5}, "momentum"),
         ({"early_stopping": True, "validation_fraction": 0.999}, "early_stopping leaves"),
     ],
     ids=str,
@@ -363,3 +368,46 @@ def test_the_plot_shows_both_curves_and_the_weights_kept():
     assert list(training.get_ydata()) == model.loss_curve_
     assert list(validation.get_ydata()) == model.validation_loss_curve_
     assert kept.get_xdata()[0] == 1 + np.argmin(model.validation_loss_curve_)
+
+
+@pytest.mark.parametrize("quiet", [1e-2, 1e-4])
+@pytest.mark.parametrize("size", [1, 50])
+def test_a_column_that_starts_quiet_does_no_harm(quiet, size):
+    X = np.random.default_rng(1).normal(size=(4000 if size == 1 else 40_000, 4))
+    y, seen = 2 * X[:, 0] + np.sin(X[:, 1]), X.copy()
+    seen[:100, 3] *= quiet
+    assert feed(MLPRegressor(random_state=0), seen, y, size).score(X, y) > 0.98
+
+
+def test_both_classes_keep_their_small_chances():
+    X, y = blobs(n_classes=2, spread=4)
+    model = MLPClassifier(random_state=0).fit(np.float32(X), y)
+    logs = model.predict_log_proba(np.float32(X))
+    assert np.isfinite(logs).all()
+    assert (logs.min(axis=0) < np.log(2.0**-25)).all()  # Which 1 - p cannot be.
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1, 1e8), (1e39, 0)])
+def test_float32_rows_do_not_cost_the_targets_their_digits(factor, shift):
+    X = np.float32(blobs()[0])
+    y = X[:, 0].astype(float) * factor + shift
+    assert MLPRegressor(random_state=0).fit(X, y).score(X, y) > 0.98
+
+
+def test_views_stay_live_through_later_fits():
+    X, y = blobs(500)
+    model = MLPRegressor(5, solver="sgd", scale=False, warm_start=True, max_iter=2).fit(X, y)
+    view = model.coefs_[0]
+    model.partial_fit(X, y).fit(X, y)
+    view[:] = 0
+    assert np.ptp(model.predict(X)) == 0
+
+
+def test_the_default_suits_a_deep_regressor_and_a_small_one_on_noise():
+    X, y = make_friedman1(1000, random_state=0)
+    assert (
+        MLPRegressor((100,) * 3, random_state=0).fit(X[:500], y[:500]).score(X[500:], y[500:])
+        > 0.95
+    )
+    X, y = load_diabetes(return_X_y=True)
+    assert MLPRegressor(5, "tanh", max_iter=1).fit(X[:265], y[:265]).solver_ == "adam"

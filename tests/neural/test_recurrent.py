@@ -125,3 +125,18 @@ def test_sunspots_a_year_ahead_beat_persistence(seed):
     model = RecurrentRegressor(horizon=12, random_state=seed).fit(series[:cut])
     errors = model.predict(series)[cut - 12 : -12, -1] - series[cut:]
     assert np.linalg.norm(errors) < 0.8 * np.linalg.norm(series[cut - 12 : -12] - series[cut:])
+
+
+@pytest.mark.parametrize("activation", ["identity", "relu"])
+@pytest.mark.parametrize("solver", ["auto", "scg"])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_unbounded_state_starts_stable(activation, solver, seed):
+    model = RecurrentRegressor(8, activation, solver=solver, max_iter=200, random_state=seed)
+    assert model.fit(WAVES[:, 0]).score(WAVES[:, 0]) > 0.95
+
+
+def test_a_callback_sees_a_state_at_rest():
+    states = []
+    model = quick().fit(WAVES).set_params(hidden_layer_sizes=40)
+    model.set_params(callback=lambda model, _: states.append(model.state_)).fit(WAVES)
+    assert_array_equal(states, np.zeros((3, 40)))

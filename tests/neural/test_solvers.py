@@ -254,3 +254,13 @@ def test_divergence_is_named_at_once(build, kind, batch_size, dtype):
         model.set_params(callback=lambda _, n: epochs.append(n)).fit(X.astype(dtype), y)
     assert not epochs
     assert not hasattr(model, "coefs_")
+
+
+@pytest.mark.parametrize("kind", [MLPRegressor, MLPClassifier])
+def test_the_evidence_ignores_the_unit_of_the_weights(kind):
+    X, y = blobs()
+    plain, small = (
+        kind(3, "tanh", alpha="bayesian", random_state=0).fit(X, y, np.full(120, weight))
+        for weight in (1, 2.0**-7)
+    )
+    assert small.alpha_ * 2**7 == pytest.approx(plain.alpha_, rel=1e-2)
