@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from sklearn import datasets
 from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 
 OPENML_NAMES = {"mnist": "mnist_784", "olivetti": "Olivetti_Faces"}
-STANDARD_TRAINING_ROWS = {"mnist": 60_000, "letter": 16_000, "isolet": 6238}
+STANDARD_TRAINING_ROWS = {"mnist": 60_000, "deskewed mnist": 60_000, "letter": 16_000, "isolet": 6238}
 BUNDLED = {"wine": datasets.load_wine, "digits": datasets.load_digits}
 
 
@@ -29,6 +30,9 @@ def all_rows(name):
     """X and y, with the standard training rows first."""
     if name in BUNDLED:
         return BUNDLED[name](return_X_y=True)
+    if name == "deskewed mnist":
+        X, y = all_rows("mnist")
+        return deskewed(X), y
     if not (folder := os.environ.get("LT_FAST_DATA")):
         options = {"version": 1, "as_frame": False, "parser": "liac-arff", "return_X_y": True}
         X, y = datasets.fetch_openml(OPENML_NAMES.get(name, name), **options)
@@ -36,6 +40,33 @@ def all_rows(name):
     with np.load(Path(folder, f"{name}.npz")) as file:
         parts = [""] if "X" in file else ["_train", "_test"]
         return tuple(np.concatenate([file[key + part] for part in parts]) for key in "Xy")
+
+
+def warped(X, matrices, offsets):
+    """Square images, each read at matrix @ (pixel - centre) + centre + offset, bilinearly."""
+    side = round(X.shape[1] ** 0.5)
+    centre, result = np.full(2, (side - 1) / 2), np.empty(X.shape)
+    for row, matrix, offset, out in zip(X, matrices, offsets, result, strict=True):
+        image, start = row.reshape(side, side).astype(float), centre - matrix @ centre + offset
+        out[:] = ndimage.affine_transform(image, matrix, start, order=1, mode="grid-constant").ravel()
+    return result
+
+
+def deskewed(X):
+    """Each image centred on its ink, and sheared so that the ink's long axis is upright."""
+    side = round(X.shape[1] ** 0.5)
+    down, across = np.indices((side, side)).reshape(2, -1) - (side - 1) / 2
+    moments = X @ np.column_stack([down**0, down, across, down**2, down * across])
+    _, row, column, spread, slant = (moments / moments[:, :1]).T
+    matrices = np.tile(np.eye(2), (len(X), 1, 1))
+    matrices[:, 1, 0] = (slant - row * column) / (spread - row**2)
+    return warped(X, matrices, np.column_stack([row, column]))
+
+
+def nudged(X, theta):
+    """Images shifted down and across by theta[:2] pixels, and turned by theta[2] degrees."""
+    cos, sin = np.cos(np.radians(theta[2])), np.sin(np.radians(theta[2]))
+    return warped(X, [np.array([[cos, -sin], [sin, cos]])] * len(X), [theta[:2]] * len(X))
 
 
 def series(name):

@@ -40,6 +40,16 @@ def check_classes(y: NDArray) -> tuple[NDArray, NDArray]:
         raise TypeError(f"y must hold labels of one kind, with none missing: {error}") from error
 
 
+def stratified_rows(
+    labels: NDArray, rows: NDArray, count: int, rng: np.random.Generator
+) -> NDArray:
+    """Up to `count` of the rows, in the classes' proportions, and never the last of a class."""
+    rows = rng.permutation(rows)
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    spare = rows[1:][np.diff(labels[rows]) == 0]
+    return spare[np.linspace(0, len(spare) - 1, min(count, len(spare))).astype(np.intp)]
+
+
 def check_new_rows(estimator: Any, X: ArrayLike) -> NDArray:
     """X as a float array that suits the fitted estimator."""
     # scikit-learn's checks take longer than predicting one row, so clean arrays pass them by.

@@ -22,7 +22,7 @@ def in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def interruptibly(function: Callable[..., Any], matrix: NDArray, *others: Any) -> Any:
-    if matrix.size * min(matrix.shape) < LONG_CALL:
+    if matrix.size * min(matrix.shape[-2:]) < LONG_CALL:
         return function(matrix, *others)
     return in_thread(function, matrix, *others)
 

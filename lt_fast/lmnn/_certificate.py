@@ -22,40 +22,50 @@ NEWTON_STEPS = 12
 def lower_bound(problem: Problem, slope_sum: float, push: NDArray) -> float:
     """Where the problem has free columns, the slopes must be those of `costly_pairs`."""
     if problem.alpha:
-        return _penalized_bound(problem, slope_sum, push)
-    n = problem.rank - problem.n_free
+        weights = problem.penalty_weights
+        scaled = problem.blocks(push / weights), problem.blocks(problem.pull / weights)
+        return penalized_bound(slope_sum, *scaled, problem.alpha)
+    costly = (slice(problem.rank - problem.n_free),) * push.ndim
     # Without a penalty the least value is minus infinity unless pull - A is positive semidefinite.
-    costs, axes = linalg.eigh(problem.pull[:n, :n])
+    costs, axes = linalg.eigh(problem.blocks(problem.pull[costly]))
     if (costs <= 0).any():  # Lost to rounding, so only the trivial bound is safe.
         return 0.0
-    whitening = axes / np.sqrt(costs)
-    excess = linalg.eigh(whitening.T @ push[:n, :n] @ whitening)[0]
+    excess = linalg.eigh(_in_basis(problem.blocks(push[costly]), axes / np.sqrt(costs)[:, None]))[0]
     return slope_sum / float(excess.max(initial=1.0))
+
+
+def _in_basis(blocks: NDArray, axes: NDArray) -> NDArray:
+    return axes.swapaxes(1, 2) @ blocks @ axes
 
 
 def costly_pairs(problem: Problem, pairs: NDArray) -> NDArray:
     """The pairs that agree in the free columns. Any other can be pushed apart at no cost."""
-    first = problem.rank - problem.n_free
+    first, variances = problem.rank - problem.n_free, problem.variances
     for column in range(first, problem.rank):
         gaps = problem.rows[pairs[:, 0], column] - problem.rows[pairs[:, 1], column]
-        pairs = pairs[gaps**2 <= NEGLIGIBLE * problem.covariance[column, column]]
+        pairs = pairs[gaps**2 <= NEGLIGIBLE * variances[column]]
     return pairs
 
 
-def _penalized_bound(problem: Problem, slope_sum: float, push: NDArray) -> float:
-    """Maximise s * slope_sum - |positive part of (s A - pull)|^2 / (4 alpha), which is concave."""
-    push, pull = push / problem.penalty_weights, problem.pull / problem.penalty_weights
+def penalized_bound(
+    slope_sum: float, push: NDArray, pull: NDArray, alpha: float, constant: float = 0.0
+) -> float:
+    """Maximise constant + s * slope_sum - |positive part of (s A - pull)|^2 / (4 alpha), concave.
+
+    The matrices are stacks of blocks, in the penalty's units.
+    """
     factor, best = 1.0, 0.0
     for _ in range(NEWTON_STEPS):
         excess, axes = linalg.eigh(factor * push - pull)
-        excess, axes = excess[excess > 0], axes[:, excess > 0]
-        best = max(best, factor * slope_sum - excess @ excess / (4 * problem.alpha))
-        within = axes.T @ push @ axes
-        derivative = 2 * problem.alpha * slope_sum - excess @ np.diag(within)
+        used = (excess > 0).any(axis=0)
+        excess, axes = np.maximum(excess, 0)[:, used], (axes * (excess > 0)[:, None])[..., used]
+        best = max(best, constant + factor * slope_sum - np.vdot(excess, excess) / (4 * alpha))
+        within = _in_basis(push, axes)
+        derivative = 2 * alpha * slope_sum - np.vdot(excess, within.diagonal(axis1=1, axis2=2))
         if derivative >= 0:
             break
         step = derivative / np.vdot(within, within)
-        if best and step * derivative < 4 * problem.alpha * 0.01 * (slope_sum - best):
+        if best and step * derivative < 4 * alpha * 0.01 * abs(slope_sum - best):
             break
         factor = max(factor + step, 0.0)
     return float(best)

@@ -65,8 +65,17 @@ def pull_forces(
     weights = np.ones(targets.shape, rows.dtype)
     if copies is not None:
         weights *= copies[:, None]
-    hinges.pull(rows, targets, weights, out, _threads(targets.size, rows))
-    return out
+    return add_pulls(rows, targets, weights, out)
+
+
+def add_pulls(rows: NDArray, targets: NDArray, weights: NDArray, forces: NDArray) -> NDArray:
+    hinges.pull(rows, targets, weights, forces, _threads(targets.size, rows))
+    return forces
+
+
+def best_corner(slopes: NDArray) -> float:
+    """The smoothing blurs least when as many triplets pass the corner as their slopes add up to."""
+    return float(np.sort(slopes)[-1 - int(slopes.sum())]) if len(slopes) else 0.5
 
 
 class HingeSums:
@@ -78,15 +87,14 @@ class HingeSums:
     def __init__(
         self,
         embedded: NDArray,
-        targets: NDArray,
+        limits: tuple[NDArray, NDArray],
         copies: NDArray,
         smoothing: Smoothing,
         rows: NDArray,
         forces: NDArray,
     ) -> None:
-        self.embedded, self.targets, self.smoothing = embedded, targets, smoothing
+        self.embedded, (self.limits, self.radii), self.smoothing = embedded, limits, smoothing
         self.rows, self.forces, self.copies = rows, forces, copies.astype(rows.dtype, copy=False)
-        self.limits, self.radii = thresholds(embedded, targets, smoothing.margin)
         self.target_weights = np.zeros_like(self.limits)
         self.totals, self.n_active = np.zeros(3), 0
         tall.clear(forces)
@@ -112,8 +120,6 @@ class HingeSums:
         excess = self.limits[kept.pairs[places]] - kept.terms[places, :1, None]
         return excess[(excess > 0) & (excess < self.smoothing.width)] / self.smoothing.width
 
-    def finish(self) -> NDArray:
+    def finish(self, targets: NDArray) -> NDArray:
         """The forces, with those of the targets added."""
-        n_threads = _threads(self.targets.size, self.rows)
-        hinges.pull(self.rows, self.targets, self.target_weights, self.forces, n_threads)
-        return self.forces
+        return add_pulls(self.rows, targets, self.target_weights, self.forces)

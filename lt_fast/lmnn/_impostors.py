@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from lt_fast._core.threads import WORK_PER_CALL, threads_for
 from lt_fast._kernels.lmnn import impostors
 from lt_fast._kernels.lmnn.panels import BLOCK_ROWS, PANEL_ROWS
-from lt_fast.lmnn._panels import count_panels, empty_panels, group_bounds, grow_tree
+from lt_fast.lmnn._panels import Panels, count_panels, empty_panels, group_bounds, grow_tree
 
 TASKS_PER_CALL = 128
 PAIRS_PER_TASK = 2 * BLOCK_ROWS * PANEL_ROWS
@@ -23,38 +24,69 @@ class Scanner:
         self.n_columns = n_columns
         self.bounds = group_bounds(np.bincount(labels))
         self.class_ends = self.bounds[labels + 1]
-        # The last class has no later one to meet, but there is always a task.
-        self.starts = np.arange(0, self.bounds[-2] + 1, BLOCK_ROWS)
         self.packed = empty_panels(len(labels), n_columns)
-        self.found = np.empty((min(len(self.starts), TASKS_PER_CALL), PAIRS_PER_TASK, 2), np.intc)
-        n_threads = threads_for(len(labels) ** 2 * n_columns / 4)
-        self.scratch = self.packed.scratch(min(len(self.starts), n_threads))
+        # The last class has no later one to meet, but there is always a task.
+        self.tasks = Tasks(self.bounds[-2] + 1, self.packed, len(labels) ** 2 * n_columns / 4)
 
     def pairs(self, embedded: NDArray, radii: NDArray) -> Iterator[NDArray]:
-        """Yield each pair of different classes whose squared distance is below either's radius.
-
-        A batch is an int32 array [n_pairs, 2] of at most 1.4 million pairs.
-        """
+        """Yield each pair of different classes whose squared distance is below either's radius."""
         order = grow_tree(embedded, np.arange(len(radii)), self.bounds).order
         packed = self.packed.with_useful_stops(embedded, radii).fill(embedded, order, radii)
-        stored = embedded, radii, self.class_ends, *packed
+        return self.tasks.run((embedded, radii, order, self.class_ends), embedded, radii, packed)
+
+
+class RangeIndex:
+    """Stored padded `rows`, each with a radius, for queries from outside."""
+
+    def __init__(self, rows: NDArray, n_columns: int, radii: NDArray | None = None) -> None:
+        self.rows, self.n_columns = rows, n_columns
+        self.radii = np.zeros(len(rows)) if radii is None else radii
+        self.tree = grow_tree(rows, np.arange(len(rows)), np.array([0, len(rows)], np.intp))
+        self.packed = empty_panels(len(rows), n_columns).fill(rows, self.tree.order, self.radii)
+
+    def pairs(self, queries: NDArray, radii: NDArray) -> Iterator[NDArray]:
+        """Yield each (query, row) whose squared distance is below either's radius."""
+        tasks = Tasks(len(queries), self.packed, len(queries) * self.rows.size / 4)
+        order, begins = self.tree.locate(queries).argsort(), np.zeros(len(queries), np.intp)
+        return tasks.run((queries, radii, order, begins), self.rows, self.radii, self.packed)
+
+
+class Tasks:
+    """The blocks of the first `n_queries` queries, and the memory to run them in."""
+
+    def __init__(self, n_queries: int, packed: Panels, work: float) -> None:
+        self.starts = np.arange(0, n_queries, BLOCK_ROWS)
+        self.found = np.empty((min(len(self.starts), TASKS_PER_CALL), PAIRS_PER_TASK, 2), np.intc)
+        self.scratch = packed.scratch(min(len(self.starts), threads_for(work)))
+
+    def run(
+        self, queries: tuple[NDArray, ...], rows: NDArray, radii: NDArray, packed: Panels
+    ) -> Iterator[NDArray]:
+        """A batch is an int32 array [n_pairs, 2] of at most 1.4 million pairs."""
         # The sieve is several times faster than a matrix product, and its blocks are dear to load.
         max_work = int(4 * WORK_PER_CALL / len(self.found))
+        arguments = *queries, rows, radii, *packed, max_work, self.scratch
         tasks = np.zeros((len(self.starts), 3), np.intp)  # First position, next panel, pairs found.
         tasks[:, 0] = self.starts
         batch: list[NDArray] = []
         while len(tasks):
             running = tasks[:TASKS_PER_CALL]
-            impostors.find(*stored, max_work, self.scratch, running, self.found)
-            batch.append(self._merge(running[:, 2]))
-            tasks = tasks[tasks[:, 1] < count_panels(len(radii))]
+            impostors.find(*arguments, running, self.found)
+            batch.append(self._merge(running[:, 2], len(rows)))
+            tasks = tasks[tasks[:, 1] < count_panels(len(rows))]
             if sum(map(len, batch)) >= MIN_BATCH or not len(tasks):
                 yield np.concatenate(batch)
                 batch = []
 
-    def _merge(self, counts: NDArray) -> NDArray:
+    def _merge(self, counts: NDArray, n_rows: int) -> NDArray:
         starts = group_bounds(counts)
         merged = np.empty((starts[-1], 2), np.intc)
-        n_threads = threads_for(len(merged) * 128)
-        impostors.merge(self.found, starts, len(self.class_ends), merged, n_threads)
+        impostors.merge(self.found, starts, n_rows, merged, threads_for(len(merged) * 128))
         return merged
+
+
+def by_query(pairs: NDArray, n_queries: int) -> tuple[NDArray, NDArray]:
+    """The bounds of each query's stretch, and the pairs' second rows in that order."""
+    ones = np.ones(len(pairs), bool)
+    table = sparse.csr_array((ones, pairs.T), shape=(n_queries, pairs[:, 1].max(initial=0) + 1))
+    return table.indptr.astype(np.intp), table.indices.astype(np.intc, copy=False)

@@ -14,12 +14,12 @@ MAX_RANK = 4096
 MAX_TARGETS = 2**28  # Also keeps row numbers within the kernels' 32-bit pairs.
 
 
-def check_size(n_samples: int, n_features: int, n_neighbors: int) -> None:
-    if (rank := min(n_samples, n_features)) > MAX_RANK:
+def check_size(n_samples: int, n_features: int, n_neighbors: int, diagonal: bool) -> None:
+    if (rank := min(n_samples, n_features)) > MAX_RANK and not diagonal:
         raise ValueError(
             f"X of shape ({n_samples}, {n_features}) needs dozens of {rank} x {rank} matrices, "
             f"of {rank**2 * 8 / 1e9:.1f} GB each; the limit is {MAX_RANK} x {MAX_RANK}. "
-            "Reduce the columns first, with PCA for instance."
+            "Reduce the columns first, with PCA for instance, or use diagonal=True."
         )
     if n_samples * n_neighbors > MAX_TARGETS:
         raise ValueError(

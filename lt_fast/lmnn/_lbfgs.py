@@ -26,8 +26,17 @@ class Point(NamedTuple):
     gradient: NDArray
 
 
+def row_preconditioner(L: NDArray) -> Callable[[NDArray], NDArray]:
+    """The Hessian grows with L L' on the left, so short rows would crawl. L may be a stack."""
+    gram = L @ L.swapaxes(-1, -2)
+    diagonal = np.einsum("...ii->...i", gram)
+    diagonal += DAMPING * diagonal.mean()
+    return linalg.inv(gram).__matmul__
+
+
 class LBFGS:
-    def __init__(self) -> None:
+    def __init__(self, preconditioner: Callable[[NDArray], Callable[[NDArray], NDArray]]) -> None:
+        self.preconditioner = preconditioner
         self.memory: deque[tuple[NDArray, NDArray, float]] = deque(maxlen=MEMORY)
 
     def step(
@@ -64,19 +73,15 @@ class LBFGS:
             self.memory.append((move, change, curvature))
 
     def _direction(self, point: Point) -> NDArray:
-        # The Hessian grows with L L' on the left, so short rows of L would otherwise crawl.
-        gram = point.L @ point.L.T
-        gram.flat[:: len(gram) + 1] += DAMPING * np.trace(gram) / len(gram)
-        preconditioner = linalg.inv(gram)
-
+        precondition = self.preconditioner(point.L)
         direction, shares = -point.gradient, []
         for move, change, curvature in reversed(self.memory):
             shares.append(np.vdot(move, direction) / curvature)
             direction -= shares[-1] * change
-        direction = preconditioner @ direction
+        direction = precondition(direction)
         if self.memory:
             _, change, curvature = self.memory[-1]
-            direction *= curvature / np.vdot(change, preconditioner @ change)
+            direction *= curvature / np.vdot(change, precondition(change))
         else:
             direction *= LONGEST_STEP / 2 * norm(point.L) / norm(direction)
         for move, change, curvature in self.memory:

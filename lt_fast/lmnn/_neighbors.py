@@ -1,5 +1,7 @@
 """Exact nearest neighbours: of new rows among stored ones, and of each row within its class."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,6 +33,8 @@ def _search(
 class NeighborIndex:
     """Searches padded `rows`: fastest when they are centred, with their widest columns first."""
 
+    energies: Any = None  # The energy rule's own index of these rows, once it is needed.
+
     def __init__(self, rows: NDArray, n_columns: int) -> None:
         self.rows, self.n_columns = rows, n_columns
         self.tree = grow_tree(rows, np.arange(len(rows)), np.array([0, len(rows)], np.intp))
@@ -44,13 +48,6 @@ class NeighborIndex:
         plan[:, 1] = homes[plan[:, 0]]
         plan[:, 2:] = 0, len(self.rows)
         return _search(self.rows, self.packed, queries, queries, plan, k)
-
-    def nearest_others(self, k: int) -> tuple[NDArray, NDArray]:
-        """The same for the stored rows, each without itself."""
-        distances, indices = self.nearest(self.rows, k + 1)
-        others = indices != np.arange(len(indices))[:, None]
-        others[others.all(axis=1), -1] = False  # Earlier copies crowded the row itself out.
-        return distances[others].reshape(-1, k), indices[others].reshape(-1, k)
 
 
 def on_principal_axes(rows: NDArray, n_columns: int) -> NDArray:

@@ -3,12 +3,12 @@
 They steer the solver: which start, how much slack, whether a move went too far. They prove nothing.
 """
 
+from collections.abc import Iterable, Sized
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lt_fast._core import tall
 from lt_fast.lmnn._hinges import Smoothing, score
 from lt_fast.lmnn._impostors import Scanner
 from lt_fast.lmnn._neighbors import NO_TARGET
@@ -23,28 +23,19 @@ class Estimate(NamedTuple):
     multiple: float
 
 
-class Probe:
-    """Looks at the metric M = L'L through every `step`-th row."""
+class PairCounter:
+    """Looks at the metric of L through every `step`-th row."""
 
-    def __init__(self, problem: Problem, L: NDArray) -> None:
-        n_rows = len(problem.rows)
-        self.problem, self.L = problem, L
-        self.step = max(min(1 + n_rows // 128, 12), n_rows // 4096)
-        matrix = problem.on_principal_axes(L).T
-        self.embedded = tall.multiply(problem.rows[:: self.step].copy(), matrix)
-        targets = problem.targets[:: self.step]
-        self.target_distances = np.full(targets.shape, -np.inf)
-        for j in np.flatnonzero((targets != NO_TARGET).any(axis=0)):
-            gaps = tall.multiply(problem.rows[targets[:, j]], matrix) - self.embedded
-            present = targets[:, j] != NO_TARGET
-            self.target_distances[present, j] = np.einsum("ij,ij->i", gaps, gaps)[present]
-        self.copies = problem.copies[:: self.step].copy()
-        self.scanner = Scanner(problem.labels[:: self.step], len(L))
+    def __init__(self, n_rows: int, L: NDArray) -> None:
+        self.L, self.step = L, max(min(1 + n_rows // 128, 12), n_rows // 4096)
+
+    def sampled_pairs(self, margin: float, slack: float) -> Iterable[Sized]:
+        raise NotImplementedError
 
     def count_pairs(self, margin: float, slack: float, enough: float) -> int:
         """About how many pairs a scan would find; the count stops once it passes `enough`."""
         count = 0
-        for batch in self.scanner.pairs(self.embedded, self._limits(margin).max(1) * (1 + slack)):
+        for batch in self.sampled_pairs(margin, slack):
             if (count := count + self.step**2 * len(batch)) > enough:
                 break
         return count
@@ -57,6 +48,24 @@ class Probe:
             too_many = self.count_pairs(margin, middle, n_pairs) > n_pairs
             low, high = (low, middle) if too_many else (middle, high)
         return low
+
+
+class Probe(PairCounter):
+    def __init__(self, problem: Problem, L: NDArray) -> None:
+        super().__init__(len(problem.rows), L)
+        self.problem, embed = problem, problem.embedding_for_scans(L)
+        self.embedded = embed(problem.rows[:: self.step].copy())
+        targets = problem.targets[:: self.step]
+        self.target_distances = np.full(targets.shape, -np.inf)
+        for j in np.flatnonzero((targets != NO_TARGET).any(axis=0)):
+            gaps = embed(problem.rows[targets[:, j]]) - self.embedded
+            present = targets[:, j] != NO_TARGET
+            self.target_distances[present, j] = np.einsum("ij,ij->i", gaps, gaps)[present]
+        self.copies = problem.copies[:: self.step].copy()
+        self.scanner = Scanner(problem.labels[:: self.step], len(L))
+
+    def sampled_pairs(self, margin: float, slack: float) -> Iterable[Sized]:
+        return self.scanner.pairs(self.embedded, self._limits(margin).max(1) * (1 + slack))
 
     def objective(self, multiple: float, enough: float) -> float:
         """About the objective of a multiple of M; the sum stops once it passes `enough`."""

@@ -4,7 +4,9 @@ Copies of a row are merged. Rows are centred, cut down to their span, and whiten
 differences to their targets. That changes the problem's conditioning, and nothing else about it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,7 @@ class Problem:
     """Minimise <pull, M> + push_weight * hinges + alpha * |penalty_weights * M|^2 over M = L'L."""
 
     rows: NDArray  # Padded, and sorted by class.
+    origins: NDArray  # Their positions in X.
     copies: NDArray  # How many rows of X each stands for.
     labels: NDArray
     targets: NDArray  # int32, padded with NO_TARGET to whole groups.
@@ -41,6 +44,27 @@ class Problem:
     def rank(self) -> int:
         return len(self.pull)
 
+    @property
+    def variances(self) -> NDArray:
+        return np.diag(self.covariance)
+
+    def embed(self, rows: NDArray, L: NDArray, out: NDArray | None = None) -> NDArray:
+        return tall.multiply(rows, L.T, out)
+
+    def embedding_for_scans(self, L: NDArray) -> Callable[..., NDArray]:
+        """As `embed`, up to a rotation that puts the widest directions first."""
+        return partial(self.embed, L=self.on_principal_axes(L))
+
+    def cross(self, forces: NDArray, rows: NDArray, shape: tuple) -> NDArray:
+        return tall.cross(forces, rows, shape)
+
+    def times(self, L: NDArray, matrix: NDArray) -> NDArray:
+        return L @ matrix
+
+    def blocks(self, matrix: NDArray) -> NDArray:
+        """The blocks on the diagonal of a matrix of M's kind, as a stack."""
+        return matrix[None]
+
     def regular_terms(self, L: NDArray) -> tuple[float, NDArray]:
         """The pull plus the penalty, and the gradient of that."""
         pulled = L @ self.pull
@@ -50,7 +74,7 @@ class Problem:
         return float(value), 2 * pulled + 4 * self.alpha * gram @ weighted
 
     def mean_target_distance(self, L: NDArray) -> float:
-        return float(np.vdot(L @ self.pull, L) / self.n_targets)
+        return float(np.vdot(self.times(L, self.pull), L) / self.n_targets)
 
     def on_principal_axes(self, L: NDArray) -> NDArray:
         """The same metric, with rows in order of the variance that they give."""
@@ -63,13 +87,31 @@ class Problem:
         leading = rows[np.arange(len(rows)), abs(rows * self.units).argmax(axis=1)]
         return np.pad(rows * np.sign(leading)[:, None], [(0, n_components - len(rows)), (0, 0)])
 
+    def from_input(self, components: NDArray) -> NDArray:
+        """The inverse of `components`, which also takes a diagonal."""
+        return (np.diag(components) if components.ndim == 1 else components) @ self.to_input.T
 
-def _padded(targets: NDArray) -> NDArray:
+
+def padded_targets(targets: NDArray) -> NDArray:
     targets = targets[:, (targets != NO_TARGET).any(axis=0)]
     width = -(-targets.shape[1] // TARGET_GROUP) * TARGET_GROUP
     padded = np.full((len(targets), width), NO_TARGET, np.intc)
     padded[:, : targets.shape[1]] = targets
     return padded
+
+
+def merge_copies(
+    leading: NDArray, labels: NDArray, first: NDArray, targets: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The rows to keep, in order; their targets among those; and how many each stands for."""
+    # A first copy stands for the later ones, unless the user gave them other targets.
+    first = np.where((targets == targets[first]).all(axis=1), first, np.arange(len(first)))
+    # Rows that are near each other meet in pairs, so they are stored near each other.
+    order = grow_tree(leading, *by_class(first, labels)).order
+    positions = np.empty(len(first), np.intc)
+    positions[order] = np.arange(len(order))
+    targets = np.append(positions[first], np.intc(NO_TARGET))[targets[order]]
+    return order, targets, np.bincount(first)[order].astype(np.float64)
 
 
 def build_problem(
@@ -83,7 +125,7 @@ def build_problem(
     """`first` is each row's first copy in its class. At least one row must have a target."""
     rows, n_columns = data.rows, len(data.rounding)
     n_targets = int(np.count_nonzero(targets != NO_TARGET))
-    targets = _padded(targets)
+    targets = padded_targets(targets)
     columns = tall.summarize(rows)
     mean = columns.mean[:n_columns]
     spare = tall.padded_zeros(*rows.shape)
@@ -100,15 +142,10 @@ def build_problem(
     to_solver = reciprocal(units)[:, None] * (span.basis @ axes) * gains
     covariance *= np.outer(gains, gains)
 
-    # A first copy stands for the later ones, unless the user gave them other targets.
-    first = np.where((targets == targets[first]).all(axis=1), first, np.arange(len(first)))
-    # Rows that are near each other meet in pairs, so they are stored near each other.
     widest = linalg.eigh(covariance)[1][:, :-9:-1]
-    order = grow_tree(tall.multiply(rows, to_solver @ widest), *by_class(first, labels)).order
-    positions = np.empty(len(rows), np.intc)
-    positions[order] = np.arange(len(order))
-    targets = np.append(positions[first], np.intc(NO_TARGET))[targets[order]]
-    copies = np.bincount(first)[order].astype(np.float64)
+    order, targets, copies = merge_copies(
+        tall.multiply(rows, to_solver @ widest), labels, first, targets
+    )
     centred = tall.gather(rows, mean, order=order, out=spare[: len(order)])
     whitened = tall.multiply(centred, to_solver)
 
@@ -117,6 +154,7 @@ def build_problem(
     pull = tall.cross(pull_forces(whitened, targets, spare, copies), whitened, covariance.shape)
     return Problem(
         rows=whitened,
+        origins=order,
         copies=copies,
         labels=labels[order],
         targets=targets,

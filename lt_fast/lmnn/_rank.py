@@ -23,7 +23,7 @@ DEAD = 1e-8  # A row this much fainter than a fresh one would take too long to g
 class Refit(NamedTuple):
     """The new factor is mixing @ L + fresh, where each row comes from one term alone."""
 
-    mixing: NDArray
+    mixing: NDArray | None  # None leaves L as it is.
     fresh: NDArray
 
 

@@ -7,19 +7,17 @@ round that strayed so far that new impostors undid its gain is cut back, and the
 
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.linalg import norm
 from numpy.typing import NDArray
 
-from lt_fast.lmnn._certificate import costly_pairs, lower_bound
 from lt_fast.lmnn._hinges import Smoothing
 from lt_fast.lmnn._lbfgs import LBFGS, Point
 from lt_fast.lmnn._objective import Evaluation, Objective
-from lt_fast.lmnn._probe import Probe
-from lt_fast.lmnn._problem import Problem
-from lt_fast.lmnn._rank import refit_rank
+from lt_fast.lmnn._probe import PairCounter
 
 FIRST_SMOOTHING = Smoothing(width=0.15, corner=0.5)
 FIRST_ROUND, LONGEST_ROUND = 5, 200  # In steps.
@@ -52,7 +50,7 @@ class WorkingSet(NamedTuple):
     """What a full scan found at L. Pairs too many to store are found anew at each use."""
 
     L: NDArray
-    batches: list[NDArray]  # Empty if the pairs are not stored.
+    batches: list  # Empty if the pairs are not stored.
     n_pairs: int
 
 
@@ -64,16 +62,16 @@ class Solver:
 
     def __init__(
         self,
-        problem: Problem,
+        objective: Objective,
         tol: float,
         max_iter: int,
         max_stored_pairs: int,
         on_step: Callable[[NDArray, int], bool],
         on_scan: Callable[[Progress], None],
     ) -> None:
-        self.problem, self.tol, self.max_iter = problem, tol, max_iter
+        self.problem, self.tol, self.max_iter = objective.problem, tol, max_iter
         self.max_stored_pairs, self.on_step, self.on_scan = max_stored_pairs, on_step, on_scan
-        self.objective, self.optimizer = Objective(problem), LBFGS()
+        self.objective, self.optimizer = objective, LBFGS(objective.preconditioner)
         self.smoothing, self.reach, self.n_steps = FIRST_SMOOTHING, LONGEST_REACH, FIRST_ROUND
         self.history: list[Progress] = []
         self.dtype: type = np.float32
@@ -82,16 +80,20 @@ class Solver:
 
     def solve(self, L: NDArray) -> tuple[NDArray, Outcome]:
         """The result has at most as many rows as the start L."""
-        self.max_rows, self.convex = len(L), len(L) == self.problem.rank
-        probe = Probe(self.problem, L)
-        self.working = self._scan(probe, probe.count_pairs(self.smoothing.margin, 0, np.inf))
-        self.state = self._evaluate(self.working)
-        self._certify()
+        self.max_rows, self.convex = len(L), self.objective.is_convex(L)
+        self.move_to(L)
         while (outcome := self._outcome()) is None:
             start, shrink = self._prepare_round()
             self._rescan(start, self._descend(start, shrink))
             self._certify()
         return self.working.L, outcome
+
+    def move_to(self, L: NDArray) -> None:
+        """Scan there, and add the result to the history."""
+        probe = self.objective.probe(L)
+        self.working = self._scan(probe, probe.count_pairs(self.smoothing.margin, 0, np.inf))
+        self.state = self._evaluate(self.working)
+        self._certify()
 
     def _outcome(self) -> Outcome | None:
         settled = self._recent_gain() < self.tol / 4 and self._blur() < self.tol
@@ -124,12 +126,13 @@ class Solver:
     def _refit_rank(self) -> Point:
         """Change the rows of L if that is advised, and undoes little of the last round's gain."""
         L, state = self.working.L, self.state
-        if refit := refit_rank(self.problem, L, state.push, self.gap, self.max_rows):
+        if refit := self.objective.refit(L, state, self.gap, self.max_rows):
             for size in (1, 0.03, 0.001) if refit.fresh.any() else (0,):
-                trial = refit.mixing @ L + size * refit.fresh
+                trial = (L if refit.mixing is None else refit.mixing @ L) + size * refit.fresh
                 point = Point(trial, *self._smoothed(trial))
                 if self._relative(point.value - state.smoothed) < min(self.gain, self.gap) / 4:
-                    self.optimizer.mix_rows(refit.mixing)
+                    if refit.mixing is not None:
+                        self.optimizer.mix_rows(refit.mixing)
                     return point
         return Point(L, state.smoothed, state.gradient)
 
@@ -144,7 +147,7 @@ class Solver:
             PAIRS_PER_ACTIVE * n_active, PAIRS_PER_TARGET * self.problem.n_targets, FEW_PAIRS
         )
 
-    def _scan(self, probe: Probe, n_active: int) -> WorkingSet:
+    def _scan(self, probe: PairCounter, n_active: int) -> WorkingSet:
         margin = self.smoothing.margin
         slack = probe.slack_for(margin, self._affordable_pairs(n_active))
         batches, n_pairs = [], 0
@@ -155,7 +158,7 @@ class Solver:
                 batches.clear()
         return WorkingSet(probe.L, batches, n_pairs)
 
-    def _pairs(self, working: WorkingSet, L: NDArray) -> Iterable[NDArray]:
+    def _pairs(self, working: WorkingSet, L: NDArray) -> Iterable:
         return working.batches or self.objective.impostors(L, self.smoothing.margin)
 
     def _evaluate(self, working: WorkingSet) -> Evaluation:
@@ -166,11 +169,10 @@ class Solver:
 
     def _certify(self) -> None:
         """Find the last scan's duality gap, and report it."""
-        dual, L = self.state, self.working.L
-        if self.problem.n_free:
-            costly = (costly_pairs(self.problem, batch) for batch in self._pairs(self.working, L))
-            dual = self.objective.exact(L, self.smoothing, costly)
-        self.bound = max(self.bound, lower_bound(self.problem, dual.slope_sum, dual.push))
+        L = self.working.L
+        pairs = partial(self._pairs, self.working, L)
+        bound = self.objective.lower_bound(L, self.smoothing, self.state, pairs)
+        self.bound = max(self.bound, bound)
         objective = self.state.objective
         self.gap = self._relative(max(objective - self.bound, 0.0))
         self.history.append(
@@ -209,7 +211,7 @@ class Solver:
         distance = float(norm(end.L - start.L) / norm(start.L))
         noise = SINGLE_NOISE * start.value
         for share in (1, 0.5, 0.25, 0.1, 0.03, 0.01, 0):
-            probe = Probe(self.problem, start.L + share * (end.L - start.L))
+            probe = self.objective.probe(start.L + share * (end.L - start.L))
             n_active = probe.count_pairs(self.smoothing.margin, 0, limit)
             if n_active <= limit or share < 0.25:
                 working = self._scan(probe, n_active)

@@ -16,12 +16,16 @@ def choose_start(
     problem: Problem, init: str | NDArray, n_rows: int, rng: np.random.Generator
 ) -> NDArray:
     """A matrix [n_rows, rank] in the solver's coordinates. An array `init` acts on the input's."""
-    if isinstance(init, str):
-        shapes = [L[:n_rows] for L in _named_shapes(problem, init, n_rows, rng)]
-    else:
-        given = init @ problem.to_input.T
-        given = _with_rows(given if n_rows == problem.rank else given[:n_rows], n_rows)
+    diagonal = problem.pull.ndim == 1
+    if not isinstance(init, str):
+        given = problem.from_input(init)
+        if not diagonal:
+            given = with_rows(given if n_rows == problem.rank else given[:n_rows], n_rows)
         shapes = [given]
+    elif diagonal:
+        shapes = [_named_diagonal(problem, init, rng)]
+    else:
+        shapes = [L[:n_rows] for L in _named_shapes(problem, init, n_rows, rng)]
     if not shapes[0].any():
         raise ValueError("init maps all rows of X to one point, from which nothing can be learned.")
 
@@ -39,6 +43,15 @@ def _keeps_scale(problem: Problem, L: NDArray, bar: float) -> bool:
     return computable and Probe(problem, L).objective(1.0, enough=bar) < bar
 
 
+def _named_diagonal(problem: Problem, name: str, rng: np.random.Generator) -> NDArray:
+    if name == "random":
+        return rng.uniform(0.1, 1, problem.rank)
+    euclidean = _unit_scale(problem, 1 / problem.to_solver)
+    if name == "identity":
+        return euclidean
+    return np.hypot(euclidean, _unit_scale(problem, np.ones(problem.rank)))
+
+
 def _named_shapes(
     problem: Problem, name: str, n_rows: int, rng: np.random.Generator
 ) -> list[NDArray]:
@@ -50,7 +63,7 @@ def _named_shapes(
         sums = np.add.reduceat(problem.rows[:, : problem.rank], np.cumsum(sizes) - sizes)
         return [linalg.eigh((sums.T / sizes) @ sums)[1].T[::-1]]
     columns = problem.to_input.T[problem.units > 0] / abs(problem.to_input).max()
-    euclidean = _unit_scale(problem, _with_rows(columns, problem.rank))
+    euclidean = _unit_scale(problem, with_rows(columns, problem.rank))
     if name == "identity":
         return [euclidean if n_rows == problem.rank else columns]
     if name == "pca":
@@ -64,10 +77,10 @@ def _named_shapes(
     # whatever its unit. Stretching the widest directions suits classes that lie far apart.
     stretched = _unit_scale(problem, (axes * np.sqrt(abs(variances))).T)
     blends = [np.vstack([1.2 * euclidean, whitened]), np.vstack([euclidean, 1.5 * stretched])]
-    return [_with_rows(L, n_rows) for L in blends]
+    return [with_rows(L, n_rows) for L in blends]
 
 
-def _with_rows(L: NDArray, n_rows: int) -> NDArray:
+def with_rows(L: NDArray, n_rows: int) -> NDArray:
     """The same metric in `n_rows` rows, which is at least its number of rows or of columns."""
     L = linalg.qr(L).R if len(L) > n_rows else L
     return np.pad(L, [(0, n_rows - len(L)), (0, 0)])
@@ -76,5 +89,7 @@ def _with_rows(L: NDArray, n_rows: int) -> NDArray:
 def _unit_scale(problem: Problem, L: NDArray) -> NDArray:
     """L, scaled so that the mean squared distance to a target is the margin."""
     L = L / abs(L).max()
-    floor = 1e-9 * np.vdot(L @ problem.covariance, L)  # Targets may all lie at distance zero.
+    floor = 1e-9 * np.vdot(
+        problem.times(L, problem.covariance), L
+    )  # Targets may all lie at distance zero.
     return L / np.sqrt(max(problem.mean_target_distance(L), floor))

@@ -1,32 +1,28 @@
 """The scikit-learn transformer."""
 
-import warnings
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
-from lt_fast._core.estimators import check_new_rows, check_training_rows
+from lt_fast._core.estimators import check_new_rows
 from lt_fast._core.state import all_or_nothing, public_in
-from lt_fast._core.tall import first_copies
 from lt_fast._core.threads import serial_blas
-from lt_fast._core.validation import Seed, check_flag, check_integer, check_random_state, check_real
-from lt_fast.lmnn._inputs import check_init, check_size, check_targets, encode_labels
-from lt_fast.lmnn._neighbors import NO_TARGET, find_targets
-from lt_fast.lmnn._problem import Problem, build_problem
-from lt_fast.lmnn._solver import Outcome, Progress, Solver
-from lt_fast.lmnn._span import normalize
-from lt_fast.lmnn._start import choose_start
+from lt_fast._core.validation import check_finite, check_flag, check_numbers, check_random_state
+from lt_fast.lmnn._base import MetricLearner
+from lt_fast.lmnn._running import publish, warn_unless_converged
+from lt_fast.lmnn._trajectories import Trajectories
 
 
 @public_in("lt_fast.lmnn")
-class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
     """Large-margin nearest neighbour: a linear map under which nearest neighbours share a class.
 
     With d(a, b) = (a - b)' M (a - b) and M = L'L, it minimises ::
@@ -51,18 +47,29 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         textbook problem. "auto" is the mean number of targets of a row.
     tol : float, default=1e-2
         Stop once `duality_gap_` is at most this.
+    n_passes : int, default=1
+        After each pass but the last, choose the targets again under the learned metric, and refit.
+    diagonal : bool, default=False
+        Learn only a weight for each column. There is then no limit on the columns.
     max_iter : int, default=10000
-        The most L-BFGS steps to take.
+        The most L-BFGS steps in a pass.
+    early_stopping : bool, default=False
+        Hold rows out, and keep the metric under which a vote errs least on them.
+    validation_fraction : float, default=0.1
+        The share held out, unless `fit` is given a validation set.
+    n_iter_no_change : int, default=10
+        With validation, a pass ends after this many steps without a lower error.
     init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
         The starting L, of shape (n_components, n_features). It is rescaled if that helps.
     warm_start : bool, default=False
         Start from the last fit's `components_` in place of `init`.
     callback : callable, optional
         Called as ``callback(components, n_iter)`` after each step. Returning True ends the fit.
+        With `diagonal` it gets the diagonal alone.
     verbose : bool or int, default=0
         Show progress.
     random_state : int, Generator or RandomState, optional
-        Seeds ``init="random"``. Nothing else is random.
+        Seeds ``init="random"`` and the held-out rows. Nothing else is random.
     max_stored_pairs : int, default=2**25
         The most pairs of rows to keep between scans, at 8 bytes each. Beyond it every step scans
         afresh, which is slower and just as exact.
@@ -71,12 +78,16 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     ----------
     components_ : ndarray of shape (n_components, n_features)
         L, with its rows in order of the variance that they give the training rows.
+    feature_weights_ : ndarray of shape (n_features,)
+        The diagonal of M, after a fit with `diagonal`. `components_` is then built at each use.
     target_neighbors_ : ndarray of shape (n_samples, n_neighbors)
-        Each row's targets, nearest first, and -1 where its class has no more.
+        Each row's targets, nearest first, in the last pass; -1 where its class has no more, or
+        it was held out.
     objective_ : float
         The objective of `components_`, penalty included, from a scan of all triplets.
     duality_gap_ : float
-        A proven bound on ``(objective_ - optimum) / max(objective_, push_weight)``.
+        A proven bound on ``(objective_ - optimum) / max(objective_, push_weight)``, or NaN if
+        there is no proof.
     alpha_ : float
         The penalty's weight.
     penalty_scale_ : ndarray of shape (n_features,)
@@ -84,7 +95,10 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_iter_ : int
         The steps taken.
     history_ : dict of ndarray
-        "n_iter", "objective", "lower_bound", "duality_gap" and "n_pairs" after each full scan.
+        "n_iter", "objective", "lower_bound", "duality_gap" and "n_pairs" after each full scan of
+        the last pass.
+    validation_errors_ : ndarray
+        The share of the validation rows that err, at the start of each pass and after each step.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -102,38 +116,21 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     True
     """
 
-    components_: NDArray
+    _: KW_ONLY
+    diagonal: bool = False
+    warm_start: bool = False
+    callback: Callable[[NDArray, int], bool | None] | None = None
 
-    def __init__(
+    def fit(
         self,
-        n_neighbors: int = 3,
-        n_components: int | None = None,
-        push_weight: float = 1.0,
-        alpha: float | str = "auto",
-        tol: float = 1e-2,
+        X: ArrayLike,
+        y: ArrayLike,
+        target_neighbors: ArrayLike | None = None,
         *,
-        max_iter: int = 10_000,
-        init: str | ArrayLike = "auto",
-        warm_start: bool = False,
-        callback: Callable[[NDArray, int], bool | None] | None = None,
-        verbose: int = 0,
-        random_state: Seed = None,
-        max_stored_pairs: int = 2**25,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_components = n_components
-        self.push_weight = push_weight
-        self.alpha = alpha
-        self.tol = tol
-        self.max_iter = max_iter
-        self.init = init
-        self.warm_start = warm_start
-        self.callback = callback
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_stored_pairs = max_stored_pairs
-
-    def fit(self, X: ArrayLike, y: ArrayLike, target_neighbors: ArrayLike | None = None) -> Self:
+        trajectories: Trajectories | None = None,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
         """Learn the metric.
 
         Parameters
@@ -143,124 +140,121 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         y : array-like of shape (n_samples,)
             Their classes.
         target_neighbors : array-like of shape (n_samples, any), optional
-            Each row's targets, as positions of other rows of its class; -1 for none.
+            Each row's targets in the first pass, as positions of rows of its class; -1 for none.
+        trajectories : Trajectories, optional
+            Each hinge is then taken with its row i at the worst point of its trajectory.
+        X_val, y_val : array-like, optional
+            Stop early on these rows, in place of held-out ones.
         """
         self._check_parameters()
         with all_or_nothing(self), serial_blas():
-            resumes = self.warm_start and hasattr(self, "components_")
-            rows, column = check_training_rows(self, X, y, reset=not resumes)
-            n_samples, n_features = rows.shape
-            check_size(n_samples, n_features, int(self.n_neighbors))
-            classes, labels = encode_labels(column)
-            targets = None if target_neighbors is None else check_targets(target_neighbors, labels)
-            init, n_components = self._check_start(n_samples, n_features, resumes)
+            previous = self._factor if self.warm_start and hasattr(self, "objective_") else None
+            rows, classes, labels = self._check_data(X, y, previous is None, self.diagonal)
             rng = check_random_state(self.random_state)
-            problem = self._pose(rows, labels, targets)
-            start = choose_start(problem, init, min(n_components, problem.rank), rng)
-            outcome = self._solve(problem, start, n_components)
-            del problem
+            training = self._split(rows, classes, labels, (X_val, y_val), rng)
+            if trajectories is not None:
+                _check_trajectories(trajectories, rows.shape)
+                trajectories = trajectories[training.positions]
+            if target_neighbors is not None and len(training.X) < len(rows):
+                raise ValueError("With target_neighbors, early_stopping needs X_val and y_val.")
+            options = target_neighbors, trajectories, self.diagonal, self.callback
+            run, targets = self._learn(training, rng, previous, *options)
+            self._keep_metric(run.components)
+            self._keep_targets(targets, training, len(rows))
             self._keep_training_rows(rows, classes, labels)
-            self._warn_unless_converged(outcome)
+            publish(self, run)
+            warn_unless_converged(self, run.outcome)
         return self
 
     def transform(self, X: ArrayLike) -> NDArray:
         """Return ``X @ components_.T``: float32 for float32, and float64 otherwise."""
-        rows = check_new_rows(self, X)
-        return rows @ self.components_.T.astype(rows.dtype, copy=False)
+        return self._map(check_new_rows(self, X))
 
     def get_mahalanobis_matrix(self) -> NDArray:
         """Return M = L'L, of shape (n_features, n_features)."""
         check_is_fitted(self)
-        return self.components_.T @ self.components_
+        factor = self._factor
+        return np.diag(factor**2) if factor.ndim == 1 else factor.T @ factor
+
+    def pair_distance(self, pairs: ArrayLike) -> NDArray:
+        """Return the learned distance within each of `pairs`, of shape (n_pairs, 2, n_features)."""
+        check_is_fitted(self)
+        points = check_finite(check_numbers(pairs, "pairs"), "pairs")
+        if points.shape[1:] != (2, self.n_features_in_):
+            raise ValueError(
+                f"pairs must have shape (n_pairs, 2, {self.n_features_in_}); got {points.shape}."
+            )
+        dtype = np.float32 if points.dtype == np.float32 else np.float64
+        gaps = self._map(np.subtract(points[:, 0], points[:, 1], dtype=dtype))
+        return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+
+    def get_metric(self) -> Callable[..., float]:
+        """Return ``distance(u, v, squared=False)`` for two rows. A later fit does not change it."""
+        check_is_fitted(self)
+        return partial(learned_distance, self._factor.copy())
+
+    def __getattr__(self, name: str) -> NDArray:
+        # For thousands of columns, a diagonal L in full would dwarf the rest of the model.
+        if name == "components_" and "_diagonal" in vars(self):
+            return np.diag(self._diagonal)
+        if hasattr(type(self), name):  # Let a descriptor's own message through.
+            return object.__getattribute__(self, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    @property
+    def _factor(self) -> NDArray:
+        """L, or its diagonal alone."""
+        return vars(self)["components_" if "components_" in vars(self) else "_diagonal"]
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.components_)
+        check_is_fitted(self)
+        return len(self._factor)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _check_parameters(self) -> None:
-        check_integer(self.n_neighbors, "n_neighbors", at_least=1)
-        if self.n_components is not None:
-            check_integer(self.n_components, "n_components", at_least=1)
-        check_real(self.push_weight, "push_weight", positive=True)
-        if not (isinstance(self.alpha, str) and self.alpha == "auto"):
-            check_real(self.alpha, 'alpha, unless it is "auto",')
-        check_real(self.tol, "tol")
-        check_integer(self.max_iter, "max_iter", at_least=0)
-        check_integer(self.max_stored_pairs, "max_stored_pairs", at_least=0)
+        super()._check_parameters()
+        check_flag(self.diagonal, "diagonal")
         check_flag(self.warm_start, "warm_start")
-        if not isinstance(self.verbose, bool | np.bool_):
-            check_integer(self.verbose, "verbose", at_least=0)
         if self.callback is not None and not callable(self.callback):
             raise TypeError(f"callback must be callable or None; got {self.callback!r}.")
 
-    def _check_start(self, n_samples: int, n_features: int, resumes: bool) -> tuple[Any, int]:
-        if (self.n_components or 0) > n_features:
-            raise ValueError(
-                f"n_components={self.n_components} is more than X has: n_features={n_features}."
-            )
-        init = check_init(self.init, self.n_components, n_features)
-        default = min(n_samples, n_features) if isinstance(init, str) else len(init)
-        return self.components_ if resumes else init, int(self.n_components or default)
+    def _map(self, rows: NDArray) -> NDArray:
+        factor = self._factor.astype(rows.dtype, copy=False)
+        return rows * factor if factor.ndim == 1 else rows @ factor.T
 
-    def _pose(self, X: NDArray, labels: NDArray, targets: NDArray | None) -> Problem:
-        data = normalize(X)
-        first = first_copies(data.rows, labels)
-        if targets is None:
-            targets = find_targets(data.rows, X.shape[1], labels, first, int(self.n_neighbors))
-        if not (n_targets := np.count_nonzero(targets != NO_TARGET)):
-            raise ValueError("No class in y has two distinct rows of X, so no row has a target.")
-        automatic = isinstance(self.alpha, str)
-        self.alpha_ = float(n_targets / len(X) if automatic else self.alpha)
-        problem = build_problem(data, labels, first, targets, float(self.push_weight), self.alpha_)
-        self.target_neighbors_, self.penalty_scale_ = targets, problem.units
-        return problem
-
-    def _solve(self, problem: Problem, start: NDArray, n_components: int) -> Outcome:
-        bar = tqdm(desc="LMNN", unit=" steps") if self.verbose else None
-
-        def on_step(L: NDArray, n_iter: int) -> bool:
-            if bar is not None:
-                bar.update()
-            if self.callback is None:
-                return False
-            answer = self.callback(problem.components(L, n_components), n_iter)
-            return isinstance(answer, bool | np.bool_) and bool(answer)
-
-        def on_scan(progress: Progress) -> None:
-            if bar is not None:
-                bar.set_postfix(objective=progress.objective, gap=progress.duality_gap)
-
-        limits = float(self.tol), self.max_iter, self.max_stored_pairs
-        solver = Solver(problem, *limits, on_step, on_scan)
-        try:
-            L, outcome = solver.solve(start)
-        finally:
-            if bar is not None:
-                bar.close()
-        self.components_ = problem.components(L, n_components)
-        self.n_iter_, self.objective_, _, self.duality_gap_, _ = solver.history[-1]
-        columns = map(np.array, zip(*solver.history, strict=True))
-        self.history_ = dict(zip(Progress._fields, columns, strict=True))
-        return outcome
+    def _keep_metric(self, factor: NDArray) -> None:
+        for name in "components_", "_diagonal", "feature_weights_":
+            self.__dict__.pop(name, None)
+        if factor.ndim == 2:
+            self.components_ = factor
+        else:
+            with np.errstate(over="ignore"):
+                self._diagonal, self.feature_weights_ = factor, factor**2
 
     def _keep_training_rows(self, X: NDArray, classes: NDArray, labels: NDArray) -> None:
         """A transformer needs none."""
 
-    def _warn_unless_converged(self, outcome: Outcome) -> None:
-        advice = {
-            Outcome.OUT_OF_STEPS: f"reached max_iter={self.max_iter}. Raise max_iter or tol",
-            Outcome.STALLED: "can descend no further in float64. Raise tol or alpha",
-        }
-        if outcome in advice:
-            warnings.warn(
-                f"LMNN {advice[outcome]}: the duality gap is {self.duality_gap_:.2g}, "
-                f"and tol is {self.tol}.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+
+def learned_distance(factor: NDArray, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
+    first, second = np.asarray(u, float), np.asarray(v, float)
+    if not first.shape == second.shape == factor.shape[-1:]:
+        raise ValueError(f"u and v must each hold {factor.shape[-1]} numbers.")
+    gap = factor * (first - second) if factor.ndim == 1 else factor.dot(first - second)
+    square = float(gap.dot(gap))
+    if not square < np.inf:
+        raise ValueError("u and v must be finite.")
+    return square if squared else square**0.5
+
+
+def _check_trajectories(trajectories: Any, shape: tuple[int, ...]) -> None:
+    if not isinstance(trajectories, Trajectories):
+        raise TypeError(f"trajectories must be Trajectories or None; got {type(trajectories)}.")
+    if trajectories.shape[::2] != shape:
+        raise ValueError(
+            f"trajectories are for X of shape {trajectories.shape[::2]}, but X has {shape}."
+        )

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from lt_fast._core.estimators import stratified_rows
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.validation import check_real
 from lt_fast.neural._estimator import Data, NetworkEstimator, can_stream
@@ -301,13 +302,10 @@ class MLPClassifier(ClassifierMixin, MLP):
         return factors[codes] if weights is None else factors[codes] * weights
 
     def _hold_out(self, data: Data, count: int, rng: np.random.Generator) -> NDArray:
-        """Evenly spaced among the rows sorted by class, and never a class's first."""
         if self._multilabel:
             return super()._hold_out(data, count, rng)
-        rows = rng.permutation(len(data.y) if data.weights is None else data.weights.nonzero()[0])
-        rows = rows[np.argsort(data.y[rows, 0], kind="stable")]
-        spare = rows[1:][np.diff(data.y[rows, 0]) == 0]
-        return spare[((np.arange(count) + 0.5) * len(spare) / count).astype(int)[: len(spare)]]
+        rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
+        return stratified_rows(data.y[:, 0], rows, count, rng)
 
     def _score_outputs(self, examples: Examples, outputs: NDArray) -> float:
         targets, weights = examples.visited()

@@ -70,7 +70,7 @@ cdef inline void add_gaps(
 
 
 cdef inline bint is_padded(Py_ssize_t width, Py_ssize_t itemsize) noexcept nogil:
-    """Whether a row fills whole vectors on every build, as the two functions below need."""
+    """Whether a row fills whole vectors on every build, as the four functions below need."""
     return width > 0 and width * itemsize % 64 == 0
 
 
@@ -93,6 +93,22 @@ cdef inline void add_difference(
         add_gaps[vdouble, double](
             <vdouble*>out, weight, <vdouble*>a, <vdouble*>b, width // DOUBLE_LANES
         )
+
+
+cdef inline double inner_product(const double* a, const double* b, Py_ssize_t width) noexcept nogil:
+    cdef vdouble total = splat_double(0)
+    cdef Py_ssize_t i
+    for i in range(width // DOUBLE_LANES):
+        total += (<vdouble*>a)[i] * (<vdouble*>b)[i]
+    return sum_doubles(total)
+
+
+cdef inline void add_multiple(
+    double* out, double weight, const double* row, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(width // DOUBLE_LANES):
+        (<vdouble*>out)[i] += weight * (<vdouble*>row)[i]
 
 
 cdef inline void prefetch_row(const floating* row, Py_ssize_t width) noexcept nogil:

@@ -1,7 +1,8 @@
-"""The full scan: every pair of rows of different classes that is closer than either's radius.
+"""The full scan: every pair of a query and a stored row that is closer than either's radius.
 
-Rows are ordered by class, and a row meets only later classes, so each pair is found once. A task
-is one block of rows. It pauses when its output is full or its time is up, and goes on in the next
+A query meets the stored rows from a position of its own onward. For impostors both are the training
+rows, ordered by class, and a row meets only later classes, so each pair is found once. A task is
+one block of queries. It pauses when its output is full or its time is up, and goes on in the next
 call: memory stays bounded, and the order of the pairs does not depend on the threads.
 """
 
@@ -14,13 +15,16 @@ from lmnn.sieve cimport (
     rounding_bound, start_block, update_largest_radius, view_panels,
 )
 
-cdef struct Scan:
-    Panels panels
+cdef struct Side:
     const double* rows
     const double* radii
     const Py_ssize_t* order
-    const Py_ssize_t* class_ends
-    Py_ssize_t width, capacity, max_work
+
+cdef struct Scan:
+    Panels panels
+    Side queries, stored
+    const Py_ssize_t* begins
+    Py_ssize_t n_queries, width, capacity, max_work
 
 cdef enum:
     # The columns of a task.
@@ -50,10 +54,10 @@ cdef inline Py_ssize_t emit(
     while passed:
         lane = lowest_bit(passed)
         passed &= passed - 1
-        other = scan.order[panel * PANEL + lane]
+        other = scan.stored.order[panel * PANEL + lane]
         if block.sums[slot][lane] < surely_below or squared_distance(
-            scan.rows + row * scan.width, scan.rows + other * scan.width, scan.width
-        ) < max(scan.radii[row], scan.radii[other]):
+            scan.queries.rows + row * scan.width, scan.stored.rows + other * scan.width, scan.width
+        ) < max(scan.queries.radii[row], scan.stored.radii[other]):
             pairs[2 * count], pairs[2 * count + 1] = <int>row, <int>other
             count += 1
     return count
@@ -63,46 +67,53 @@ cdef void advance(const Scan* scan, Py_ssize_t* task, int* pairs, float* scratch
     cdef const Panels* panels = &scan.panels
     cdef Block block
     cdef Py_ssize_t start = task[START], count = 0, position, row, i, slot
-    cdef Py_ssize_t panel = max(task[NEXT_PANEL], scan.class_ends[start] // PANEL)
+    cdef Py_ssize_t panel = max(task[NEXT_PANEL], scan.begins[start] // PANEL)
     cdef Py_ssize_t stop = (panels.n_rows + PANEL - 1) // PANEL
     start_block(&block, panels, scratch)
-    for position in range(start, min(start + BLOCK, panels.n_rows)):
-        row = scan.order[position]
-        add_query(&block, panels, scan.rows + row * scan.width, scan.radii[row],
-                  scan.class_ends[position], panels.n_rows)
+    for position in range(start, min(start + BLOCK, scan.n_queries)):
+        row = scan.queries.order[position]
+        add_query(&block, panels, scan.queries.rows + row * scan.width, scan.queries.radii[row],
+                  scan.begins[position], panels.n_rows)
     update_largest_radius(&block)
     while panel < stop and count + BLOCK * PANEL <= scan.capacity and block.work <= scan.max_work:
         for i in range(pass_stages(&block, panels, panel, pass_box(&block, panels, panel))):
             slot = block.alive[i]
-            count += emit(scan, &block, panel, slot, scan.order[start + slot], pairs + 2 * count)
+            row = scan.queries.order[start + slot]
+            count += emit(scan, &block, panel, slot, row, pairs + 2 * count)
         panel += 1
     task[NEXT_PANEL], task[N_FOUND] = panel, count
 
 
 def find(
-    const double[:, ::1] rows, const double[::1] row_radii, const Py_ssize_t[::1] class_ends,
+    const double[:, ::1] queries, const double[::1] query_radii, const Py_ssize_t[::1] query_order,
+    const Py_ssize_t[::1] begins, const double[:, ::1] rows, const double[::1] row_radii,
     const Py_ssize_t[::1] order, const Py_ssize_t[::1] stops, const float[:, :, ::1] values,
     const float[:, :, ::1] boxes, const float[:, ::1] radii, Py_ssize_t max_work,
     float[:, ::1] scratch, Py_ssize_t[:, ::1] tasks, int[:, :, ::1] pairs,
 ):
     """Advance each task (first position, next panel, pairs found) by `max_work` multiply-adds.
 
-    Task t writes to pairs[t]. class_ends[p] is where the class of position p ends in `order`.
+    Task t writes to pairs[t]. The query at position p of its order meets `order[begins[p]:]`.
     One thread runs for each row of `scratch`.
     """
     cdef Panels panels = view_panels(order.shape[0], stops, values, boxes, radii)
-    cdef Py_ssize_t n = panels.n_rows, i
+    cdef Py_ssize_t n = queries.shape[0], i
     cdef int n_threads = scratch.shape[0]
-    require(rows.shape[0] == row_radii.shape[0] == class_ends.shape[0] == n < 2 ** 31,
-            "a radius and a class for each row")
-    require(is_padded(rows.shape[1], 8) and rows.shape[1] >= panels.n_columns, "padded rows")
+    require(rows.shape[0] == row_radii.shape[0] == panels.n_rows < 2 ** 31, "a radius for each row")
+    require(query_radii.shape[0] == query_order.shape[0] == begins.shape[0] == n < 2 ** 31,
+            "a radius and a first position for each query")
+    require(is_padded(rows.shape[1], 8) and queries.shape[1] == rows.shape[1] >= panels.n_columns,
+            "padded rows")
     require(n_threads > 0 and scratch.shape[1] == SLOTS * panels.n_columns, "scratch for a block")
     require(tasks.shape[1] == TASK_WIDTH and pairs.shape[0] >= tasks.shape[0]
             and pairs.shape[1] >= BLOCK * PANEL and pairs.shape[2] == 2, "room for each task")
     for i in range(tasks.shape[0]):
         require(0 <= tasks[i, START] < n and tasks[i, NEXT_PANEL] >= 0, "tasks within bounds")
-    cdef Scan scan = Scan(panels, &rows[0, 0], &row_radii[0], &order[0], &class_ends[0],
-                          rows.shape[1], pairs.shape[1], max_work // PANEL)
+    cdef Scan scan = Scan(
+        panels, Side(&queries[0, 0], &query_radii[0], &query_order[0]),
+        Side(&rows[0, 0], &row_radii[0], &order[0]), &begins[0], n, rows.shape[1], pairs.shape[1],
+        max_work // PANEL,
+    )
     for i in prange(tasks.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         advance(&scan, &tasks[i, 0], &pairs[i, 0, 0], &scratch[threadid(), 0])
 

@@ -140,13 +140,14 @@ def test_hinges_and_their_gradient(build, data, k, smoothing, dtype):
     assert_array_equal(radii, limits.max(axis=1))
 
     copies = 1 + np.arange(len(X)) % 3
-    sums = HingeSums(embedded, targets, copies, smoothing, rows, np.ones_like(rows))
+    limits = thresholds(embedded, targets, smoothing.margin)
+    sums = HingeSums(embedded, limits, copies, smoothing, rows, np.ones_like(rows))
     pairs = np.argwhere(y[:, None] < y).astype(np.intc, order="C")
     for batch in np.array_split(pairs, 2):
         sums.add(batch)
     totals, gradient = reference.hinge_sums(X, y, targets, L, *smoothing, copies)
     assert_allclose(sums.totals, totals, rtol=noise, atol=noise)
-    actual = (sums.finish().T @ rows)[:d, :d]
+    actual = (sums.finish(targets).T @ rows)[:d, :d]
     assert_allclose(actual, gradient, atol=noise * (1 + abs(gradient).max()))
 
     gaps = reference.target_differences(X, targets)

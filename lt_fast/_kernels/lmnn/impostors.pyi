@@ -4,9 +4,12 @@ TEAM: int
 BUCKETS: int
 
 def find(
+    queries: NDArray,
+    query_radii: NDArray,
+    query_order: NDArray,
+    begins: NDArray,
     rows: NDArray,
     row_radii: NDArray,
-    class_ends: NDArray,
     order: NDArray,
     stops: NDArray,
     values: NDArray,

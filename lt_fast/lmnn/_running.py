@@ -1,0 +1,99 @@
+"""Runs the solver for an estimator: progress, the callback, early stopping and warnings."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
+
+from lt_fast.lmnn._objective import Objective
+from lt_fast.lmnn._solver import Outcome, Progress, Solver
+from lt_fast.lmnn._voting import ClusterIndex, winners
+
+
+class Validation(NamedTuple):
+    """Rows to be classified by a vote of the training rows, with their class numbers."""
+
+    X: NDArray
+    labels: NDArray
+
+    def error(self, index: ClusterIndex, labels: NDArray, k: int) -> float:
+        votes = labels[index.nearest(self.X, min(k, len(labels)))[1]]
+        return float(np.mean(winners(votes) != self.labels))
+
+
+class Run(NamedTuple):
+    components: NDArray
+    outcome: Outcome
+    history: dict[str, NDArray]
+    errors: list[float]  # On the validation rows, at the start and after each step.
+    ended_by_callback: bool
+
+
+def minimise(
+    estimator: Any,
+    objective: Objective,
+    start: NDArray,
+    components_of: Callable[[NDArray], NDArray],
+    error_of: Callable[[NDArray], float] | None,
+    callback: Callable[[NDArray, int], Any] | None,
+) -> Run:
+    """With `error_of` the components, the result is the last of those with the least error."""
+    bar = tqdm(desc="LMNN", unit=" steps") if estimator.verbose else None
+    best, ended, errors = start, False, [error_of(components_of(start))] if error_of else []
+
+    def on_step(L: NDArray, n_iter: int) -> bool:
+        nonlocal best, ended
+        if bar is not None:
+            bar.update()
+        answer = callback(components_of(L), n_iter) if callback else False
+        ended = isinstance(answer, bool | np.bool_) and bool(answer)
+        if error_of:
+            errors.append(error_of(components_of(L)))
+            best = L if errors[-1] == min(errors) else best
+            if len(errors) - 1 - np.argmin(errors) >= estimator.n_iter_no_change:
+                return True
+        return ended
+
+    def on_scan(progress: Progress) -> None:
+        if bar is not None:
+            bar.set_postfix(objective=progress.objective, gap=progress.duality_gap)
+
+    limits = float(estimator.tol), estimator.max_iter, estimator.max_stored_pairs
+    solver = Solver(objective, *limits, on_step, on_scan)
+    try:
+        L, outcome = solver.solve(start)
+        if error_of and not np.array_equal(best, L):
+            solver.move_to(L := best)
+    finally:
+        if bar is not None:
+            bar.close()
+    columns = map(np.array, zip(*solver.history, strict=True))
+    history = dict(zip(Progress._fields, columns, strict=True))
+    if not objective.is_exact:
+        history["lower_bound"][:] = history["duality_gap"][:] = np.nan
+    return Run(components_of(L), outcome, history, errors, ended)
+
+
+def publish(estimator: Any, run: Run) -> None:
+    estimator.history_, estimator.n_iter_ = run.history, int(run.history["n_iter"][-1])
+    estimator.objective_ = float(run.history["objective"][-1])
+    estimator.duality_gap_ = float(run.history["duality_gap"][-1])
+    estimator.validation_errors_ = np.array(run.errors)
+
+
+def warn_unless_converged(estimator: Any, outcome: Outcome) -> None:
+    advice = {
+        Outcome.OUT_OF_STEPS: f"reached max_iter={estimator.max_iter}. Raise max_iter or tol",
+        Outcome.STALLED: "can descend no further in float64. Raise tol or alpha",
+    }
+    if outcome in advice:
+        warnings.warn(
+            f"LMNN {advice[outcome]}: the duality gap is {estimator.duality_gap_:.2g}, "
+            f"and tol is {estimator.tol}.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
