@@ -15,7 +15,12 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 
 OPENML_NAMES = {"mnist": "mnist_784", "olivetti": "Olivetti_Faces"}
-STANDARD_TRAINING_ROWS = {"mnist": 60_000, "deskewed mnist": 60_000, "letter": 16_000, "isolet": 6238}
+STANDARD_TRAINING_ROWS = {
+    "mnist": 60_000,
+    "deskewed mnist": 60_000,
+    "letter": 16_000,
+    "isolet": 6238,
+}
 BUNDLED = {"wine": datasets.load_wine, "digits": datasets.load_digits}
 
 
@@ -48,7 +53,9 @@ def warped(X, matrices, offsets):
     centre, result = np.full(2, (side - 1) / 2), np.empty(X.shape)
     for row, matrix, offset, out in zip(X, matrices, offsets, result, strict=True):
         image, start = row.reshape(side, side).astype(float), centre - matrix @ centre + offset
-        out[:] = ndimage.affine_transform(image, matrix, start, order=1, mode="grid-constant").ravel()
+        out[:] = ndimage.affine_transform(
+            image, matrix, start, order=1, mode="grid-constant"
+        ).ravel()
     return result
 
 

@@ -13,12 +13,19 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import estimator_checks
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from lt_fast.lmnn import LMNN, LMNNClassifier
+from lt_fast.lmnn import LMNN, LMNNClassifier, MultiMetricLMNNClassifier
 from lt_fast.neural import MLPClassifier, MLPRegressor, RecurrentRegressor
 from tests.data import blobs
 
 NETWORKS = [MLPClassifier, MLPRegressor, RecurrentRegressor]
-ESTIMATORS = [LMNN(), LMNNClassifier(), *(network(random_state=0) for network in NETWORKS)]
+ESTIMATORS = [
+    LMNN(),
+    LMNNClassifier(),
+    LMNNClassifier(rule="energy", n_passes=2),
+    LMNNClassifier(diagonal=True),
+    MultiMetricLMNNClassifier(),
+    *(network(random_state=0) for network in NETWORKS),
+]
 METHODS = ["transform", "predict", "predict_proba"]
 
 
@@ -251,7 +258,7 @@ def test_constant_repeated_and_surplus_columns(estimator, n_columns):
 def test_the_iteration_cap_warns_with_advice(estimator):
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         estimator.set_params(max_iter=2).fit(*blobs())
-    assert estimator.n_iter_ == 2
+    assert estimator.n_iter_ == 2 * getattr(estimator, "n_passes", 1)
 
 
 @pytest.mark.parametrize(
@@ -261,10 +268,8 @@ def test_the_same_seed_gives_the_same_result(estimator, seed):
     X, y = blobs()
     if not is_network(estimator):
         estimator.set_params(init="random")
-    first, second, other = (
-        outputs(clone(estimator).set_params(random_state=state).fit(X, y), X)
-        for state in (seed(), seed(), 4)
-    )
+    models = [clone(estimator).set_params(random_state=s).fit(X, y) for s in (seed(), seed(), 4)]
+    first, second, other = (outputs(m, X) | {"L": getattr(m, "components_", 0)} for m in models)
     assert_same(first, second)
     assert not all(np.array_equal(first[name], other[name]) for name in first)
 
@@ -297,7 +302,9 @@ def test_python_threads_do_not_disturb_each_other(estimator):
 
 def test_a_pickle_continues_as_if_never_stopped(estimator):
     X, y = blobs()
-    stored = pickle.dumps(estimator.set_params(tol=0.2, warm_start=True).fit(X, y))
+    if "warm_start" in estimator.get_params():
+        estimator.set_params(warm_start=True)
+    stored = pickle.dumps(estimator.set_params(tol=0.2).fit(X, y))
     assert b"lt_fast._" not in stored
     assert b"lmnn._" not in stored
     assert b"neural._" not in stored

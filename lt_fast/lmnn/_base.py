@@ -85,7 +85,7 @@ class MetricLearner(BaseEstimator):
     ) -> tuple[NDArray, NDArray, NDArray]:
         """The rows, the classes, and each row's class number."""
         rows, column = check_training_rows(self, X, y, reset)
-        check_size(*rows.shape, int(self.n_neighbors), diagonal)
+        check_size(len(rows), rows.shape[1], int(self.n_neighbors), diagonal)
         return rows, *encode_labels(column)
 
     def _split(
@@ -138,9 +138,10 @@ class MetricLearner(BaseEstimator):
                 f"n_components={self.n_components} is more than X has: n_features={shape[1]}."
             )
         init = check_init(self.init, self.n_components, shape[1])
-        if diagonal and (self.n_components is not None or str(init) in ("pca", "lda")):
-            raise ValueError('diagonal=True takes no n_components, and no init="pca" or "lda".')
-        return init, int(self.n_components or (min(shape) if isinstance(init, str) else len(init)))
+        if diagonal and isinstance(init, str) and init in ("pca", "lda"):
+            raise ValueError(f"init={init!r} is not diagonal, so diagonal=True cannot take it.")
+        default = shape[1] if diagonal else min(shape) if isinstance(init, str) else len(init)
+        return init, int(self.n_components or default)
 
     def _learn(
         self,
@@ -156,7 +157,7 @@ class MetricLearner(BaseEstimator):
         init, n_components = self._check_start(training.X.shape, diagonal)
         init, n_steps = init if previous is None else previous, 0
         errors: list[float] = []
-        targets = None
+        targets: Any = None
         if target_neighbors is not None:
             targets = check_targets(target_neighbors, training.labels)
         for turn in range(self.n_passes):
@@ -169,15 +170,18 @@ class MetricLearner(BaseEstimator):
             problem = objective.problem
             start = choose_start(problem, init, min(n_components, problem.rank), rng)
             components_of = partial(problem.components, n_components=n_components)
-            run = minimise(
-                self, objective, start, components_of, self._error_of(training), callback
-            )
+            watchers = components_of, self._error_of(training), callback
+            run = minimise(self, objective, start, *watchers)
+            if isinstance(objective, DiagonalObjective) and n_components < problem.rank:
+                n_steps, errors = n_steps + run.history["n_iter"][-1], errors + run.errors
+                start = objective.keep_widest(run.components, n_components)
+                run = minimise(self, objective, start, *watchers)
             run.history["n_iter"] += n_steps
             init, n_steps = run.components, run.history["n_iter"][-1]
             errors += run.errors
             if run.ended_by_callback:
                 break
-            del objective, problem, components_of
+            del objective, problem, components_of, watchers
         return run._replace(errors=errors), np.asarray(targets)
 
     def _targets_under(self, components: NDArray, training: Training) -> NDArray | None:

@@ -61,6 +61,17 @@ class DiagonalProblem(Problem):
 
 
 class DiagonalObjective(Objective):
+    pinned = False  # Whether the weights that are zero must stay so.
+
+    def keep_widest(self, components: NDArray, count: int) -> NDArray:
+        """L with all but its `count` widest columns pinned at zero."""
+        L, self.pinned = self.problem.from_input(components), True
+        L[np.argsort(-(L**2) * self.problem.covariance, kind="stable")[count:]] = 0
+        return L
+
+    def is_convex(self, L: NDArray) -> bool:
+        return not self.pinned
+
     def preconditioner(self, L: NDArray) -> Callable[[NDArray], NDArray]:
         return (1 / (L**2 + DAMPING * np.mean(L**2))).__mul__
 
@@ -70,7 +81,7 @@ class DiagonalObjective(Objective):
         slopes = problem.pull - state.push + 2 * problem.alpha * (problem.penalty_weights * L) ** 2
         allowance = ADDED * gap * problem.mean_target_distance(L)
         wanted = (slopes < -gap * problem.pull) & (L**2 * problem.covariance < allowance / len(L))
-        if not wanted.any():
+        if self.pinned or not wanted.any():
             return None
         lift = np.sqrt(allowance / wanted.sum() / problem.covariance)
         return Refit(None, wanted * np.copysign(lift, L))

@@ -9,6 +9,9 @@ from lt_fast._core import tall
 from lt_fast._core.threads import threads_for
 from lt_fast._kernels.lmnn import hinges
 
+# For rows this wide, matrix products over all pairs beat a batch that has one in this many.
+WIDE, TABLE_SHARE = 192, 24
+
 
 class Smoothing(NamedTuple):
     """A triplet's slope rises from 0 to 1 over `width`, and is `corner` where its hinge begins."""
@@ -47,13 +50,16 @@ def score(
     copies: NDArray,
     smoothing: Smoothing,
     pairs: NDArray,
+    distances: NDArray | None = None,
 ) -> tuple[NDArray, Kept]:
     """The sums of the hinges, of the smoothed hinges and of the slopes; and the active pairs."""
     n_chunks = -(-len(pairs) // hinges.CHUNK_PAIRS)
     totals, counts = np.empty((n_chunks, 3)), np.empty(n_chunks, np.intp)
     kept = Kept(np.empty_like(pairs), np.empty(pairs.shape, limits.dtype), counts)
     n_threads = _threads(len(pairs), embedded)
-    hinges.score(embedded, limits, radii, copies, *smoothing, pairs, *kept, totals, n_threads)
+    hinges.score(
+        embedded, limits, radii, copies, *smoothing, pairs, *kept, totals, distances, n_threads
+    )
     return totals.sum(axis=0), kept
 
 
@@ -97,14 +103,25 @@ class HingeSums:
         self.rows, self.forces, self.copies = rows, forces, copies.astype(rows.dtype, copy=False)
         self.target_weights = np.zeros_like(self.limits)
         self.totals, self.n_active = np.zeros(3), 0
+        self.distances: NDArray | None = None
+        self.pair_weights: NDArray | None = None
         tall.clear(forces)
 
     def add(self, pairs: NDArray) -> Kept:
+        n_rows, width = self.embedded.shape
+        if self.distances is None and width >= WIDE and n_rows**2 <= TABLE_SHARE * len(pairs):
+            self._tabulate()
         totals, kept = score(
-            self.embedded, self.limits, self.radii, self.copies, self.smoothing, pairs
+            self.embedded,
+            self.limits,
+            self.radii,
+            self.copies,
+            self.smoothing,
+            pairs,
+            self.distances,
         )
         n_active = int(kept.counts.sum())
-        sums = self.forces, self.target_weights
+        sums = self.forces, self.target_weights, self.pair_weights
         n_threads = _threads(2 * n_active, self.rows)
         hinges.push(
             self.rows, self.limits, self.copies, self.smoothing.width, *kept, *sums, n_threads
@@ -122,4 +139,20 @@ class HingeSums:
 
     def finish(self, targets: NDArray) -> NDArray:
         """The forces, with those of the targets added."""
-        return add_pulls(self.rows, targets, self.target_weights, self.forces)
+        return add_pulls(self.rows, targets, self.target_weights, self.pair_forces())
+
+    def pair_forces(self) -> NDArray:
+        """The forces of the pairs alone. No more may be added."""
+        if self.pair_weights is not None:
+            np.fill_diagonal(self.pair_weights, -self.pair_weights.sum(axis=1))
+            self.forces += tall.multiply(self.pair_weights, self.rows)
+        return self.forces
+
+    def _tabulate(self) -> None:
+        n_rows, dtype = len(self.embedded), self.embedded.dtype
+        table = tall.multiply(self.embedded, self.embedded.T, np.empty((n_rows, n_rows), dtype))
+        norms = table.diagonal().copy()
+        table *= -2
+        table += norms
+        table += norms[:, None]
+        self.distances, self.pair_weights = table, np.zeros_like(table)

@@ -1,6 +1,7 @@
 """The full scan for pairs of rows that violate a margin, in batches of bounded size."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +66,7 @@ class Tasks:
         """A batch is an int32 array [n_pairs, 2] of at most 1.4 million pairs."""
         # The sieve is several times faster than a matrix product, and its blocks are dear to load.
         max_work = int(4 * WORK_PER_CALL / len(self.found))
-        arguments = *queries, rows, radii, *packed, max_work, self.scratch
+        arguments: Any = *queries, rows, radii, *packed, max_work, self.scratch
         tasks = np.zeros((len(self.starts), 3), np.intp)  # First position, next panel, pairs found.
         tasks[:, 0] = self.starts
         batch: list[NDArray] = []

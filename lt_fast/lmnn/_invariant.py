@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -135,7 +136,7 @@ class InvariantObjective(Objective):
         given = embedded, moves, self.powers, self.box, self.mixed, problem.targets, problem.copies
         for call in range(n_calls):
             parts = cuts[call * N_PARTS :][: N_PARTS + 1]
-            arguments = *given, *smoothing, batch.bounds, batch.others, parts, exact, *results
+            arguments: Any = *given, *smoothing, batch.bounds, batch.others, parts, exact, *results
             moving.weigh(*arguments, scratch, totals, min(threads_for(work), N_PARTS))
         return totals[:, :4].sum(axis=0)
 

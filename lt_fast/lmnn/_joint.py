@@ -22,7 +22,7 @@ from lt_fast.lmnn._rank import Refit
 
 @dataclass(frozen=True)
 class Invasions:
-    """Pairs within one cluster's metric, as positions in `rows`: first the rows with the margins."""
+    """Pairs within one cluster's metric, as positions in `rows`, which has the invaded first."""
 
     cluster: int
     rows: NDArray
@@ -179,7 +179,7 @@ class JointObjective(Objective):
             kept = sums.add(batch.pairs)
             if exact and len(sample) < ENOUGH_SLOPES:
                 sample = np.append(sample, sums.sample_slopes(kept, 2048))
-            slope[batch.cluster] += tall.cross(forces, rows, shape)
+            slope[batch.cluster] += tall.cross(sums.pair_forces(), rows, shape)
             target_weights[invaded] += sums.target_weights[: len(invaded)]
             totals, n_active = totals + sums.totals, n_active + sums.n_active
         for cluster, part in enumerate(self.pulled):

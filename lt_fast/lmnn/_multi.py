@@ -35,11 +35,11 @@ class MultiMetricLMNNClassifier(NeighborVote, MetricLearner):
         sum d(i, j) + push_weight * sum [1 + d(i, j) - d(i, l)]+ + coupling * sum |S (M - G) S|^2
 
     It takes the parameters of `LMNN`, but for `diagonal`, `warm_start` and `callback`. `alpha`,
-    `init` and `n_passes` shape G. It has the attributes of `LMNN`, which describe the joint problem.
+    `init` and `n_passes` shape G. The attributes of `LMNN` describe the joint problem.
 
     Parameters
     ----------
-    coupling : float, default=COUPLING
+    coupling : float, default=3.0
         How strongly each metric is held near G. It does not depend on the columns' units.
 
     Attributes
@@ -62,7 +62,7 @@ class MultiMetricLMNNClassifier(NeighborVote, MetricLearner):
     """
 
     _: KW_ONLY
-    coupling: float = 10.0
+    coupling: float = 3.0
 
     def fit(
         self,
@@ -107,8 +107,8 @@ class MultiMetricLMNNClassifier(NeighborVote, MetricLearner):
                 raise TypeError(f"clusters must hold labels of one kind: {error}") from None
         if (n_entries := len(names) * min(shape) * shape[1]) > MAX_ENTRIES:
             raise ValueError(
-                f"{len(names)} metrics for X of shape {shape} have {n_entries:,} entries; the limit "
-                f"is {MAX_ENTRIES:,}. Reduce the columns with PCA, or pass fewer clusters."
+                f"{len(names)} metrics for X of shape {shape} have {n_entries:,} entries; the "
+                f"limit is {MAX_ENTRIES:,}. Reduce the columns with PCA, or pass fewer clusters."
             )
         return names, numbers
 

@@ -38,7 +38,8 @@ def plot_embedding(
         plane = PCA(min(2, *points.shape), random_state=0).fit_transform(points)
         plane = np.pad(plane, [(0, 0), (0, 2 - plane.shape[1])])
         for number, label in enumerate(classes):
-            axes.scatter(*plane[labels == number].T, s=12, linewidths=0, label=str(label))
+            across, up = plane[labels == number].T
+            axes.scatter(across, up, s=12, linewidths=0, label=str(label))
         axes.set(title=title, xlabel="first principal axis", ylabel="second")
     if len(classes) <= MOST_IN_LEGEND:
         ax[1].legend()

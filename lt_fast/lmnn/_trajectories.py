@@ -130,7 +130,7 @@ def fit_trajectories(
         raise ValueError(f"degree must be at most {MOST_POWER}; got {degree}.")
     powers, scales = _powers(len(box), degree, mixed), abs(box).max(axis=1)
     # Each term brings points on the axes, or in the planes, of its own parameters.
-    levels = [np.setdiff1d(np.linspace(*ends, 2 * (degree // 2 + 1)), 0) for ends in box]
+    levels = [np.setdiff1d(np.linspace(low, high, degree // 2 * 2 + 2), 0) for low, high in box]
     points = np.array([
         point
         for used in np.unique(powers > 0, axis=0)

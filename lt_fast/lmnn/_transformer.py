@@ -50,7 +50,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
     n_passes : int, default=1
         After each pass but the last, choose the targets again under the learned metric, and refit.
     diagonal : bool, default=False
-        Learn only a weight for each column. There is then no limit on the columns.
+        Learn only a weight for each column. There is then no limit on the columns. With
+        `n_components`, only that many of the widest are kept, and their weights are fitted again.
     max_iter : int, default=10000
         The most L-BFGS steps in a pass.
     early_stopping : bool, default=False
@@ -79,7 +80,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
     components_ : ndarray of shape (n_components, n_features)
         L, with its rows in order of the variance that they give the training rows.
     feature_weights_ : ndarray of shape (n_features,)
-        The diagonal of M, after a fit with `diagonal`. `components_` is then built at each use.
+        The diagonal of M, after a fit with `diagonal`. Without `n_components`, `components_` is
+        then built at each use.
     target_neighbors_ : ndarray of shape (n_samples, n_neighbors)
         Each row's targets, nearest first, in the last pass; -1 where its class has no more, or
         it was held out.
@@ -235,6 +237,9 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
         else:
             with np.errstate(over="ignore"):
                 self._diagonal, self.feature_weights_ = factor, factor**2
+            if self.n_components is not None:
+                kept = np.sort(np.argsort(-factor, kind="stable")[: self.n_components])
+                self.components_ = (kept[:, None] == np.arange(len(factor))) * factor
 
     def _keep_training_rows(self, X: NDArray, classes: NDArray, labels: NDArray) -> None:
         """A transformer needs none."""

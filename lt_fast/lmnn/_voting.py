@@ -62,7 +62,8 @@ class ClusterIndex:
                 )
 
     def nearest(self, X: NDArray, k: int) -> tuple[NDArray, NDArray]:
-        squared, rows = np.empty((len(X), 0)), np.empty((len(X), 0), np.intp)
+        squared: NDArray = np.empty((len(X), 0))
+        rows: NDArray = np.empty((len(X), 0), np.intp)
         for members, projection, index in self.parts:
             found = index.nearest(embed(X, self.origin, projection), min(k, len(members)))
             squared, rows = np.hstack([squared, found[0]]), np.hstack([rows, members[found[1]]])

@@ -7,6 +7,8 @@ A row may stand for several equal ones, so a triplet counts copies[a] * copies[b
 
 The gradient is gathered in two passes. The first keeps the pairs that have a slope. In the
 second each thread adds to the rows that it owns, in list order, so sums do not depend on threads.
+Where the pairs are a good share of all, both passes use square tables in place of the rows, and the
+caller does the rest by matrix products.
 """
 
 from cython cimport floating
@@ -64,16 +66,19 @@ def thresholds(
 
 cdef Py_ssize_t keep_active(
     const floating* embedded, Py_ssize_t width, const floating* radii, const int* pairs,
-    Py_ssize_t n_pairs, int* active, floating* terms,
+    Py_ssize_t n_pairs, const floating* table, Py_ssize_t n, int* active, floating* terms,
 ) noexcept nogil:
     cdef Py_ssize_t count = 0, i
     cdef int a, b
     cdef floating distance
     for i in range(n_pairs):
-        if width > 32 and i + AHEAD < n_pairs:
-            prefetch_row(embedded + pairs[2 * (i + AHEAD) + 1] * width, width)
         a, b = pairs[2 * i], pairs[2 * i + 1]
-        distance = squared_distance(embedded + a * width, embedded + b * width, width)
+        if table != NULL:
+            distance = max(table[b * n + a], 0)
+        else:
+            if width > 32 and i + AHEAD < n_pairs:
+                prefetch_row(embedded + pairs[2 * (i + AHEAD) + 1] * width, width)
+            distance = squared_distance(embedded + a * width, embedded + b * width, width)
         active[2 * count], active[2 * count + 1], terms[2 * count] = a, b, distance
         count += distance < max(radii[a], radii[b])
     return count
@@ -108,12 +113,13 @@ def score(
     const floating[:, ::1] embedded, const floating[:, ::1] limits, const floating[::1] radii,
     const floating[::1] copies, double width, double corner, const int[:, ::1] pairs,
     int[:, ::1] active, floating[:, ::1] terms, Py_ssize_t[::1] counts, double[:, ::1] totals,
-    int n_threads,
+    const floating[:, ::1] distances, int n_threads,
 ):
     """First pass. For each chunk of pairs, write the sums (hinge, smoothed, slopes) to `totals`.
 
     The chunk's `counts` pairs with a slope go to the start of its stretch of `active`, and their
-    (distance, sum of slopes) to `terms`. `pairs` must hold rows of `embedded`.
+    (distance, sum of slopes) to `terms`. `pairs` must hold rows of `embedded`. `distances` is the
+    table of all their squared distances, or None.
     """
     cdef Py_ssize_t n = pairs.shape[0], chunk, start
     require(is_padded(embedded.shape[1], sizeof(floating)), "padded rows")
@@ -123,11 +129,16 @@ def score(
             and pairs.shape[1] == active.shape[1] == terms.shape[1] == 2, "room for each pair")
     require(counts.shape[0] == totals.shape[0] == (n + CHUNK - 1) // CHUNK
             and totals.shape[1] == N_TOTALS, "room for each chunk")
+    cdef const floating* table = NULL
+    if distances is not None:
+        require(distances.shape[0] == distances.shape[1] == embedded.shape[0], "a square table")
+        table = &distances[0, 0]
     for chunk in prange(counts.shape[0], nogil=True, schedule="guided", num_threads=n_threads):
         start = chunk * CHUNK
         counts[chunk] = keep_active(
             &embedded[0, 0], embedded.shape[1], &radii[0], &pairs[start, 0],
-            min(<Py_ssize_t>CHUNK, n - start), &active[start, 0], &terms[start, 0],
+            min(<Py_ssize_t>CHUNK, n - start), table, embedded.shape[0], &active[start, 0],
+            &terms[start, 0],
         )
         if floating is float:
             weigh[qfloat, float](
@@ -154,7 +165,8 @@ cdef inline void add_slopes(
 cdef void push_chunk(
     const floating* rows, Py_ssize_t width, const floating* limits, Py_ssize_t k,
     const floating* copies, floating inverse_width, const int* active, const floating* terms,
-    Py_ssize_t n_active, floating* forces, floating* target_weights, int thread, int n_threads,
+    Py_ssize_t n_active, floating* forces, floating* table, Py_ssize_t n, floating* target_weights,
+    int thread, int n_threads,
 ) noexcept nogil:
     cdef int owned[2 * CHUNK + 1]
     cdef Py_ssize_t count = 0, i, end, a, b
@@ -162,15 +174,18 @@ cdef void push_chunk(
         owned[count] = end
         count += owns(thread, n_threads, active[end])
     for i in range(count):
-        if width > 32 and i + AHEAD < count:
+        if table == NULL and width > 32 and i + AHEAD < count:
             end = owned[i + AHEAD]
             prefetch_row(rows + active[end | 1] * width, width)
             prefetch_row(forces + active[end] * width, width)
         end = owned[i]
         a, b = active[end], active[end ^ 1]
-        add_difference(
-            forces + a * width, terms[end | 1], rows + b * width, rows + a * width, width
-        )
+        if table != NULL:
+            table[a * n + b] += terms[end | 1]
+        else:
+            add_difference(
+                forces + a * width, terms[end | 1], rows + b * width, rows + a * width, width
+            )
         if floating is float:
             add_slopes[qfloat, float](<qfloat*>(target_weights + a * k), <qfloat*>(limits + a * k),
                                       k // GROUP, terms[end & ~1], inverse_width,
@@ -185,10 +200,11 @@ def push(
     const floating[:, ::1] rows, const floating[:, ::1] limits, const floating[::1] copies,
     double width, const int[:, ::1] active, const floating[:, ::1] terms,
     const Py_ssize_t[::1] counts, floating[:, ::1] forces, floating[:, ::1] target_weights,
-    int n_threads,
+    floating[:, ::1] pair_weights, int n_threads,
 ):
     """Second pass, over what `score` kept: at both ends a of each pair (a, b), subtract
     weight * (rows[a] - rows[b]) from forces[a], and add a's slopes to target_weights[a].
+    Given the table `pair_weights`, the weight goes to its entry [a, b] in place of the forces.
     """
     cdef Py_ssize_t n = rows.shape[0], chunk
     cdef int thread
@@ -196,12 +212,16 @@ def push(
             and forces.shape[0] == limits.shape[0] == target_weights.shape[0] == n
             and copies.shape[0] == n
             and target_weights.shape[1] == limits.shape[1], "padded rows of matching shapes")
+    cdef floating* table = NULL
+    if pair_weights is not None:
+        require(pair_weights.shape[0] == pair_weights.shape[1] == n, "a square table")
+        table = &pair_weights[0, 0]
     for thread in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
         for chunk in range(counts.shape[0]):
             push_chunk(
                 &rows[0, 0], rows.shape[1], &limits[0, 0], limits.shape[1], &copies[0],
                 <floating>(1 / width), &active[chunk * CHUNK, 0], &terms[chunk * CHUNK, 0],
-                counts[chunk], &forces[0, 0], &target_weights[0, 0], thread, n_threads,
+                counts[chunk], &forces[0, 0], table, n, &target_weights[0, 0], thread, n_threads,
             )
 
 

@@ -1,8 +1,8 @@
 """Hinges at the worst point of each row's trajectory, and their gradient.
 
 Row a moves by the sum over terms m of monomial_m(theta) * moves[a, m]. That adds
-2 <move, z_b - z_j> to the excess of its triplet with target j and impostor b (see hinges.pyx), which
-is a polynomial in theta. The smoothed hinge also damps theta, so that it has one worst value.
+2 <move, z_b - z_j> to the excess of its triplet with target j and impostor b (see hinges.pyx):
+a polynomial in theta. The smoothed hinge also damps theta, so that it has one worst value.
 """
 
 from cython.parallel cimport prange
@@ -69,7 +69,7 @@ cdef inline void weigh_pair(
     const Sweep* s, Py_ssize_t a, Py_ssize_t pair, double* of_targets, double* forces,
     double* totals,
 ) noexcept nogil:
-    """Each target's stretch of `of_targets` is its limit, products, and weights for `add_forces`."""
+    """For each target, `of_targets` has its limit, products, and weights for `add_forces`."""
     cdef Py_ssize_t n_terms = s.polynomials.n_terms, b = s.others[pair], j, m
     cdef double[MAX_TERMS] products, coefficients, terms
     cdef double[MAX_TERMS + 1] weights
@@ -143,7 +143,8 @@ def weigh(
     need `exact`. The gradient is forces[p].T @ X summed over p, plus move_forces.T @ moves of X,
     as in hinges.pyx. Without `forces`, `shortfalls` gets each pair's least distance / limit.
     """
-    cdef Py_ssize_t n = embedded.shape[0], n_terms = powers.shape[0], n_parts = totals.shape[0], i, a
+    cdef Py_ssize_t n = embedded.shape[0], n_terms = powers.shape[0], n_parts = totals.shape[0]
+    cdef Py_ssize_t i, a
     cdef Sweep s
     cdef double* part_forces
     require(0 < n_terms <= MAX_TERMS and box.shape[1] == 2
@@ -167,7 +168,8 @@ def weigh(
                 and move_forces.shape[0] == moves.shape[0] == n * n_terms
                 and forces.shape[2] == move_forces.shape[1] == moves.shape[1] == rows.shape[1]
                 and is_padded(rows.shape[1], 8), "forces of the rows' shapes")
-        s.pushed, s.move_forces = Frame(&rows[0, 0], &moves[0, 0], rows.shape[1]), &move_forces[0, 0]
+        s.pushed = Frame(&rows[0, 0], &moves[0, 0], rows.shape[1])
+        s.move_forces = &move_forces[0, 0]
     cdef bint pushes = forces is not None
     for i in prange(n_parts, nogil=True, schedule="dynamic", num_threads=n_threads):
         part_forces = NULL

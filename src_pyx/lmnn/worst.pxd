@@ -50,17 +50,13 @@ cdef inline double term_without(
     return product
 
 
-cdef inline double maximum(
-    const Polynomials* p, const double* coefficients, double damping, double* terms
+cdef inline double climb(
+    const Polynomials* p, const double* coefficients, double damping, double* theta
 ) noexcept nogil:
-    """Of the polynomial less damping * |theta|^2 / 2. `terms` gets the monomials' values there."""
-    cdef double[MAX_PARAMETERS] theta
     cdef double[4] c
     cdef double value = 0
     cdef Py_ssize_t i, m, _sweep
     cdef int power
-    for i in range(p.n_parameters):
-        theta[i] = 0
     for _sweep in range(MIXED_SWEEPS if p.mixed else 1):
         for i in range(p.n_parameters):
             c[1], c[2], c[3] = 0, -damping / 2, 0
@@ -70,8 +66,29 @@ cdef inline double maximum(
                     c[power] += coefficients[m] * (term_without(p, m, theta, i) if p.mixed else 1)
             theta[i] = best_on_interval(c, p.box[2 * i], p.box[2 * i + 1])
     for m in range(p.n_terms):
-        terms[m] = term_without(p, m, theta, -1)
-        value += coefficients[m] * terms[m]
+        value += coefficients[m] * term_without(p, m, theta, -1)
     for i in range(p.n_parameters):
         value -= damping / 2 * theta[i] * theta[i]
+    return value
+
+
+cdef inline double maximum(
+    const Polynomials* p, const double* coefficients, double damping, double* terms
+) noexcept nogil:
+    """Of the polynomial less damping * |theta|^2 / 2. `terms` gets the monomials' values there."""
+    cdef double[MAX_PARAMETERS] first, second
+    cdef const double* theta = first
+    cdef double value, other
+    cdef Py_ssize_t i, m
+    for i in range(p.n_parameters):
+        first[i] = 0
+    value = climb(p, coefficients, damping, first)
+    if p.mixed:  # Try again from across the box.
+        for i in range(p.n_parameters):
+            second[i] = p.box[2 * i] + p.box[2 * i + 1] - first[i]
+        other = climb(p, coefficients, damping, second)
+        if other > value:
+            value, theta = other, second
+    for m in range(p.n_terms):
+        terms[m] = term_without(p, m, theta, -1)
     return value

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lt_fast._core.tall import first_copies
-from lt_fast.lmnn import _impostors
+from lt_fast.lmnn import _hinges, _impostors
 from lt_fast.lmnn._hinges import HingeSums, Smoothing, pull_forces, thresholds
 from lt_fast.lmnn._impostors import Scanner
 from lt_fast.lmnn._neighbors import NeighborIndex, find_targets
@@ -128,8 +128,10 @@ def test_each_row_is_located_in_its_own_panel(build):
     st.sampled_from([1, 3, 6]),
     st.sampled_from([Smoothing(0.05, 0.5), Smoothing(1.0, 0.1)]),
     st.sampled_from([np.float32, np.float64]),
+    st.booleans(),
 )
-def test_hinges_and_their_gradient(build, data, k, smoothing, dtype):
+def test_hinges_and_their_gradient(build, monkeypatch, data, k, smoothing, dtype, tabulated):
+    monkeypatch.setattr(_hinges, "WIDE", 0 if tabulated else np.inf)
     X, y = data
     d, noise = X.shape[1], 3e4 * np.finfo(dtype).eps
     L = np.random.default_rng(0).normal(size=(1 + d // 2, d)) / d

@@ -1,6 +1,7 @@
 """LMNN by its definitions, with every distance and triplet written out."""
 
 from collections import Counter
+from itertools import product
 
 import numpy as np
 
@@ -88,18 +89,87 @@ def vote(labels):
     return next(label for label in labels if counts[label] == max(counts.values()))
 
 
-def optimum(X, y, targets, push_weight=1.0, alpha=0.0, scale=1.0):
-    """The semidefinite program, given to a general solver."""
+def energies(Z, y, targets, queries, k, push_weight):
+    limits, result = thresholds(Z, targets, 1), []
+    for distances in squared_distances(queries, Z):
+        result.append([])
+        for label in np.unique(y):
+            near, other = np.sort(distances[y == label])[:k], distances[y != label]
+            own = near.sum() + push_weight * np.maximum(1 + near[:, None] - other, 0).sum()
+            invaded = np.maximum(limits[y != label] - other[:, None], 0).sum()
+            result[-1].append(own * k / len(near) + push_weight * invaded)
+    return np.array(result)
+
+
+def cluster_distances(A, X, clusters, stack):
+    """From each row of A to each of X, in the metric of the latter's cluster."""
+    return np.transpose(
+        [(((A - x) @ stack[c].T) ** 2).sum(axis=1) for x, c in zip(X, clusters, strict=True)]
+    )
+
+
+def joint_objective(X, y, targets, clusters, stack, common, push_weight, coupling, scale):
+    distances, (i, j, other) = cluster_distances(X, X, clusters, stack), triplets(y, targets)
+    rows, places = np.nonzero(targets >= 0)
+    push = np.maximum(1 + distances[i, j] - distances[i, other], 0).sum()
+    apart = [(L.T @ L - common.T @ common) * np.outer(scale, scale) for L in stack]
+    return (
+        distances[rows, targets[rows, places]].sum()
+        + push_weight * push
+        + coupling * np.square(apart).sum()
+    )
+
+
+def grid_moves(trajectories, n_levels):
+    """What each point of a grid over the box adds to the rows."""
+    levels = [np.linspace(lower, upper, n_levels) for lower, upper in trajectories.bounds]
+    return [trajectories.displacements(theta) for theta in product(*levels)]
+
+
+def invariant_objective(X, y, targets, L, moves, push_weight=1.0, alpha=0.0, scale=1.0):
+    """With each hinge at the worst of the `moves`."""
+    (i, j, other), worst = triplets(y, targets), 0
+    for move in moves:
+        distances = squared_distances((X + move) @ L.T, X @ L.T)
+        worst = np.maximum(worst, 1 + distances[i, j] - distances[i, other])
+    return objective(X, y, targets, L, 0, alpha, scale) + push_weight * worst.sum()
+
+
+def optimum(
+    X,
+    y,
+    targets,
+    push_weight=1.0,
+    alpha=0.0,
+    scale=1.0,
+    *,
+    diagonal=False,
+    moves=(0,),
+    clusters=None,
+    common=0,
+):
+    """The semidefinite program, given to a general solver. The penalty is on M - `common`."""
     import cvxpy
 
-    M = cvxpy.Variable((X.shape[1], X.shape[1]), PSD=True)
+    clusters, width = np.zeros(len(X), int) if clusters is None else clusters, X.shape[1]
+    metrics = [
+        cvxpy.diag(cvxpy.Variable(width, nonneg=True))
+        if diagonal
+        else cvxpy.Variable((width, width), PSD=True)
+        for _ in range(clusters.max() + 1)
+    ]
 
-    def lengths(differences):
-        return cvxpy.sum(cvxpy.multiply(differences @ M, differences), axis=1)
+    def lengths(points, ends):
+        masked = [(points - X[ends]) * (clusters[ends] == c)[:, None] for c in range(len(metrics))]
+        return sum(
+            cvxpy.sum(cvxpy.multiply(gaps @ M, gaps), axis=1)
+            for gaps, M in zip(masked, metrics, strict=True)
+        )
 
-    i, j, other = triplets(y, targets)
-    push = cvxpy.sum(cvxpy.pos(1 + lengths(X[i] - X[j]) - lengths(X[i] - X[other])))
-    total = cvxpy.sum(lengths(target_differences(X, targets))) + push_weight * push
-    if alpha:
-        total += alpha * cvxpy.sum_squares(cvxpy.multiply(np.outer(scale, scale), M))
+    (i, j, other), (rows, places) = triplets(y, targets), np.nonzero(targets >= 0)
+    hinges = [1 + lengths((X + move)[i], j) - lengths((X + move)[i], other) for move in moves]
+    push = cvxpy.sum(cvxpy.maximum(0, *hinges))
+    total = cvxpy.sum(lengths(X[rows], targets[rows, places])) + push_weight * push
+    for M in metrics if alpha else ():
+        total += alpha * cvxpy.sum_squares(cvxpy.multiply(np.outer(scale, scale), M - common))
     return cvxpy.Problem(cvxpy.Minimize(total)).solve(solver="CLARABEL")

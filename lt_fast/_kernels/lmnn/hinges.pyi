@@ -23,6 +23,7 @@ def score(
     terms: NDArray,
     counts: NDArray,
     totals: NDArray,
+    distances: NDArray | None,
     n_threads: int,
 ) -> None: ...
 def push(
@@ -35,6 +36,7 @@ def push(
     counts: NDArray,
     forces: NDArray,
     target_weights: NDArray,
+    pair_weights: NDArray | None,
     n_threads: int,
 ) -> None: ...
 def pull(
