@@ -52,3 +52,12 @@ def test_stored_networks_answer_as_they_did_and_go_on(build, path):
         assert_allclose(answer(X), before, atol=1e-5)
         model.partial_fit(X, y)
         assert_allclose(answer(X), after, atol=1e-5)
+
+
+@stored("metrics")
+def test_stored_extensions_of_lmnn(build, path):
+    models, queries, trajectories, moved, metric, distance, X = pickle.loads(path.read_bytes())
+    for model, expected in models:
+        assert_same(outputs(model, queries), expected, 1e-9)
+    assert_allclose(trajectories.displacements([0.5]), moved)
+    assert metric(X[0], X[1]) == pytest.approx(distance)

@@ -1,7 +1,6 @@
 """The full scan for pairs of rows that violate a margin, in batches of bounded size."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,18 +60,23 @@ class Tasks:
         self.scratch = packed.scratch(min(len(self.starts), threads_for(work)))
 
     def run(
-        self, queries: tuple[NDArray, ...], rows: NDArray, radii: NDArray, packed: Panels
+        self,
+        queries: tuple[NDArray, NDArray, NDArray, NDArray],
+        rows: NDArray,
+        radii: NDArray,
+        packed: Panels,
     ) -> Iterator[NDArray]:
         """A batch is an int32 array [n_pairs, 2] of at most 1.4 million pairs."""
         # The sieve is several times faster than a matrix product, and its blocks are dear to load.
         max_work = int(4 * WORK_PER_CALL / len(self.found))
-        arguments: Any = *queries, rows, radii, *packed, max_work, self.scratch
         tasks = np.zeros((len(self.starts), 3), np.intp)  # First position, next panel, pairs found.
         tasks[:, 0] = self.starts
         batch: list[NDArray] = []
         while len(tasks):
             running = tasks[:TASKS_PER_CALL]
-            impostors.find(*arguments, running, self.found)
+            impostors.find(
+                *queries, rows, radii, *packed, max_work, self.scratch, running, self.found
+            )
             batch.append(self._merge(running[:, 2], len(rows)))
             tasks = tasks[tasks[:, 1] < count_panels(len(rows))]
             if sum(map(len, batch)) >= MIN_BATCH or not len(tasks):

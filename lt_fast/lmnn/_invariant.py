@@ -125,7 +125,12 @@ class InvariantObjective(Objective):
         return totals, slope + problem.cross(move_forces, self.moves, shape)
 
     def _weigh(
-        self, L: NDArray, smoothing: Smoothing, batch: Impostors, exact: bool, results: tuple
+        self,
+        L: NDArray,
+        smoothing: Smoothing,
+        batch: Impostors,
+        exact: bool,
+        results: tuple[Any, Any, Any, Any, Any],
     ) -> NDArray:
         problem, (embedded, moves) = self.problem, self._embedded(L)
         totals = np.zeros((N_PARTS, 16))  # Each part has cache lines of its own.
@@ -136,8 +141,8 @@ class InvariantObjective(Objective):
         given = embedded, moves, self.powers, self.box, self.mixed, problem.targets, problem.copies
         for call in range(n_calls):
             parts = cuts[call * N_PARTS :][: N_PARTS + 1]
-            arguments: Any = *given, *smoothing, batch.bounds, batch.others, parts, exact, *results
-            moving.weigh(*arguments, scratch, totals, min(threads_for(work), N_PARTS))
+            pairs, n_threads = (batch.bounds, batch.others, parts), min(threads_for(work), N_PARTS)
+            moving.weigh(*given, *smoothing, *pairs, exact, *results, scratch, totals, n_threads)
         return totals[:, :4].sum(axis=0)
 
 

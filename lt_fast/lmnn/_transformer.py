@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import check_finite, check_flag, check_numbers, check_random_state
 from lt_fast.lmnn._base import MetricLearner
+from lt_fast.lmnn._distance import Distance
 from lt_fast.lmnn._running import publish, warn_unless_converged
 from lt_fast.lmnn._trajectories import Trajectories
 
@@ -190,10 +190,10 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
         gaps = self._map(np.subtract(points[:, 0], points[:, 1], dtype=dtype))
         return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
 
-    def get_metric(self) -> Callable[..., float]:
+    def get_metric(self) -> Distance:
         """Return ``distance(u, v, squared=False)`` for two rows. A later fit does not change it."""
         check_is_fitted(self)
-        return partial(learned_distance, self._factor.copy())
+        return Distance(self._factor.copy())
 
     def __getattr__(self, name: str) -> NDArray:
         # For thousands of columns, a diagonal L in full would dwarf the rest of the model.
@@ -243,17 +243,6 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
 
     def _keep_training_rows(self, X: NDArray, classes: NDArray, labels: NDArray) -> None:
         """A transformer needs none."""
-
-
-def learned_distance(factor: NDArray, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
-    first, second = np.asarray(u, float), np.asarray(v, float)
-    if not first.shape == second.shape == factor.shape[-1:]:
-        raise ValueError(f"u and v must each hold {factor.shape[-1]} numbers.")
-    gap = factor * (first - second) if factor.ndim == 1 else factor.dot(first - second)
-    square = float(gap.dot(gap))
-    if not square < np.inf:
-        raise ValueError("u and v must be finite.")
-    return square if squared else square**0.5
 
 
 def _check_trajectories(trajectories: Any, shape: tuple[int, ...]) -> None:
