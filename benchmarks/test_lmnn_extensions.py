@@ -27,6 +27,7 @@ VARIANTS = {
     "4 passes, energy": partial(LMNNClassifier, n_passes=4, rule="energy"),
     "multi-metric": MultiMetricLMNNClassifier,
     "multi-metric, 3 passes": partial(MultiMetricLMNNClassifier, n_passes=3, coupling=1),
+    "multi-metric, 5 neighbours": partial(MultiMetricLMNNClassifier, 5, n_passes=3, coupling=1),
 }
 # Half a pixel each way, and five degrees.
 NUDGES = [(-0.5, 0.5), (-0.5, 0.5), (-5, 5)]

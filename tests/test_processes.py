@@ -63,6 +63,10 @@ def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, shape, dela
         "mlp(9000, solver='adam', batch_size=1).partial_fit(X, X[:, 0])",
         "mlp((3000, 3000), solver='lbfgs').fit(X, X[:, 0])",
         "neural.Network([1000, 99, 1]).step(X[0], 0, 1e-9, 10**9)",
+        "lmnn.MultiMetricLMNNClassifier(tol=1e-6).fit(X[:2000, :40], np.arange(2000) % 200)",
+        "lmnn.LMNN(diagonal=True).fit(X[:5000], np.arange(5000) % 2)",
+        "lmnn.LMNN().fit(X[:4000, :30], X[:4000, 0] > 0, trajectories=drift)",
+        "lmnn.LMNNClassifier(max_iter=0, tol=9).fit(X[:2000, :9], X[:2000, 0] > 0).energy(many)",
         "mlp(4, solver='lm').fit(X, X[:, 0])",
         "neural.RecurrentRegressor(1000, solver='rprop').fit(X, X[:, 0])",
     ],
@@ -72,13 +76,15 @@ def test_ctrl_c_stops_other_work_promptly(python, call):
         f"""
         import os, signal, threading, time
         import numpy as np
-        from lt_fast import neural
+        from lt_fast import lmnn, neural
         from lt_fast.experts import Aggregator, WeightedMajority, best_convex, best_sequence
         from lt_fast.rademacher import Intervals, estimate, exact
 
         voter, mixer, mlp = WeightedMajority(), Aggregator("boa"), neural.MLPRegressor
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X, sent = np.random.default_rng(0).normal(size=(20_000, 1000)), []
+        drift = lmnn.Trajectories(X[:4000, None, 30:60], [[1]], [(-1, 1)])
+        many = X[:, :900].reshape(-1, 9)
 
         def interrupt():
             sent.append(time.process_time())

@@ -41,12 +41,12 @@ def check_classes(y: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def stratified_rows(
-    labels: NDArray, rows: NDArray, count: int, rng: np.random.Generator
+    labels: NDArray, rows: NDArray, count: int, rng: np.random.Generator, keep: int = 1
 ) -> NDArray:
-    """Up to `count` of the rows, in the classes' proportions, and never the last of a class."""
+    """Up to `count` of the rows, in the classes' proportions, leaving `keep` of each class."""
     rows = rng.permutation(rows)
     rows = rows[np.argsort(labels[rows], kind="stable")]
-    spare = rows[1:][np.diff(labels[rows]) == 0]
+    spare = rows[keep:][labels[rows[keep:]] == labels[rows[:-keep]]]
     return spare[np.linspace(0, len(spare) - 1, min(count, len(spare))).astype(np.intp)]
 
 

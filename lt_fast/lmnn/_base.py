@@ -12,7 +12,15 @@ from sklearn.utils import Tags
 
 from lt_fast._core.estimators import check_training_rows, stratified_rows
 from lt_fast._core.tall import first_copies, typical_row
-from lt_fast._core.validation import Seed, check_flag, check_integer, check_probability, check_real
+from lt_fast._core.validation import (
+    Seed,
+    check_finite,
+    check_flag,
+    check_integer,
+    check_numbers,
+    check_probability,
+    check_real,
+)
 from lt_fast.lmnn._diagonal import DiagonalObjective, build_diagonal_problem
 from lt_fast.lmnn._inputs import check_init, check_size, check_targets, encode_labels
 from lt_fast.lmnn._invariant import InvariantObjective
@@ -97,9 +105,13 @@ class MetricLearner(BaseEstimator):
             return Training(rows, labels, positions, self._check_validation(classes, *given))
         if not self.early_stopping:
             return Training(rows, labels, positions, None)
-        count = int(np.ceil(self.validation_fraction * len(rows)))
-        if not len(held := stratified_rows(labels, positions, count, rng)):
-            raise ValueError("early_stopping finds no class in y with a row to spare.")
+        # A row whose copy stayed in training would always be classified right.
+        first = first_copies(normalize(rows).rows, labels)
+        distinct = np.flatnonzero(first == positions)
+        count = int(np.ceil(self.validation_fraction * len(distinct)))
+        held = np.flatnonzero(np.isin(first, stratified_rows(labels, distinct, count, rng, keep=2)))
+        if not len(held):
+            raise ValueError("early_stopping needs a class in y with three distinct rows.")
         positions = np.delete(positions, held)
         validation = Validation(rows[held], labels[held])
         return Training(rows[positions], labels[positions], positions, validation)
@@ -137,7 +149,12 @@ class MetricLearner(BaseEstimator):
             raise ValueError(
                 f"n_components={self.n_components} is more than X has: n_features={shape[1]}."
             )
-        init = check_init(self.init, self.n_components, shape[1])
+        given = self.init
+        if diagonal and np.shape(given) == shape[1:]:
+            return abs(check_finite(check_numbers(given, "init"), "init")), int(
+                self.n_components or shape[1]
+            )
+        init = check_init(given, self.n_components, shape[1])
         if diagonal and isinstance(init, str) and init in ("pca", "lda"):
             raise ValueError(f"init={init!r} is not diagonal, so diagonal=True cannot take it.")
         default = shape[1] if diagonal else min(shape) if isinstance(init, str) else len(init)
@@ -170,18 +187,21 @@ class MetricLearner(BaseEstimator):
             problem = objective.problem
             start = choose_start(problem, init, min(n_components, problem.rank), rng)
             components_of = partial(problem.components, n_components=n_components)
-            watchers = components_of, self._error_of(training), callback
-            run = minimise(self, objective, start, *watchers)
-            if isinstance(objective, DiagonalObjective) and n_components < problem.rank:
-                n_steps, errors = n_steps + run.history["n_iter"][-1], errors + run.errors
-                start = objective.keep_widest(run.components, n_components)
-                run = minimise(self, objective, start, *watchers)
+            run = minimise(
+                self,
+                objective,
+                start,
+                components_of,
+                self._error_of(training),
+                callback,
+                n_components if diagonal else None,
+            )
             run.history["n_iter"] += n_steps
             init, n_steps = run.components, run.history["n_iter"][-1]
             errors += run.errors
             if run.ended_by_callback:
                 break
-            del objective, problem, components_of, watchers
+            del objective, problem, components_of
         return run._replace(errors=errors), np.asarray(targets)
 
     def _targets_under(self, components: NDArray, training: Training) -> NDArray | None:

@@ -61,16 +61,10 @@ class LMNNClassifier(NeighborVote, LMNN):
         """Return the class that wins each row's vote, or that has the least energy."""
         if check_choice(self.rule, "rule", RULES) == "vote":
             return super().predict(X)
-        arguments = self._energy_arguments(X)
+        arguments = self._energy_arguments(check_new_rows(self, X))
         return self.classes_[self._energies().winners(*arguments)]
 
-    @available_if(_votes)
-    def predict_proba(self, X: ArrayLike) -> NDArray:
-        """Return each class's share of the vote, in the order of `classes_`.
-
-        The winner of a tie is raised by one rounding unit, so that `argmax` agrees with `predict`.
-        """
-        return super().predict_proba(X)
+    predict_proba = available_if(_votes)(NeighborVote.predict_proba)
 
     def energy(self, X: ArrayLike) -> NDArray:
         """Return what each row would add to the objective under each of `classes_`.
@@ -80,11 +74,11 @@ class LMNNClassifier(NeighborVote, LMNN):
         fewer rows, the first two are scaled up to match. `predict` is much faster, since it only
         bounds the classes that lose.
         """
-        arguments = self._energy_arguments(X)
-        return self._energies().all_of(*arguments)
+        rows = check_new_rows(self, X)
+        return self._energies().all_of(*self._energy_arguments(rows)).astype(rows.dtype)
 
-    def _energy_arguments(self, X: ArrayLike) -> tuple[NDArray, int, float]:
-        queries = embed(check_new_rows(self, X), self._origin, self._projection)
+    def _energy_arguments(self, rows: NDArray) -> tuple[NDArray, int, float]:
+        queries = embed(rows, self._origin, self._projection)
         k = check_integer(self.n_neighbors, "n_neighbors", at_least=1)
         return queries, k, check_real(self.push_weight, "push_weight", positive=True)
 

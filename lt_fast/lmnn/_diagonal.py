@@ -63,11 +63,23 @@ class DiagonalProblem(Problem):
 class DiagonalObjective(Objective):
     pinned = False  # Whether the weights that are zero must stay so.
 
-    def keep_widest(self, components: NDArray, count: int) -> NDArray:
-        """L with all but its `count` widest columns pinned at zero."""
-        L, self.pinned = self.problem.from_input(components), True
-        L[np.argsort(-(L**2) * self.problem.covariance, kind="stable")[count:]] = 0
-        return L
+    def keep_widest(self, L: NDArray, count: int) -> NDArray:
+        """L with all but `count` columns pinned at zero.
+
+        Each in turn explains the most of the weighted columns' variance that is left. The weights
+        alone would not do, since the penalty shares a column's weight among its copies.
+        """
+        self.pinned = True
+        widest = np.argsort(-(L**2) * self.problem.covariance, kind="stable")[: 2 * count + 256]
+        rows = self.problem.rows[:: 1 + len(self.problem.rows) // 4096, widest] * L[widest]
+        gram, kept = np.atleast_2d(np.cov(rows, rowvar=False)), np.zeros(len(L), bool)
+        floor = NEGLIGIBLE * gram.max() + 1e-300
+        for _ in range(count):
+            shares = np.einsum("ij,ij->j", gram, gram) / (abs(gram.diagonal()) + floor)
+            best = np.where(kept[widest], -1, shares).argmax()
+            kept[widest[best]] = True
+            gram -= np.outer(gram[best], gram[best] / (abs(gram[best, best]) + floor))
+        return L * kept
 
     def is_convex(self, L: NDArray) -> bool:
         return not self.pinned

@@ -15,7 +15,6 @@ from lt_fast.lmnn._base import MetricLearner, Training, unmerged_where_unlike
 from lt_fast.lmnn._joint import JointObjective
 from lt_fast.lmnn._problem import build_problem
 from lt_fast.lmnn._running import Run, minimise, publish, warn_unless_converged
-from lt_fast.lmnn._solver import Outcome
 from lt_fast.lmnn._span import normalize
 from lt_fast.lmnn._start import with_rows
 from lt_fast.lmnn._voting import ClusterIndex, NeighborVote
@@ -91,14 +90,16 @@ class MultiMetricLMNNClassifier(NeighborVote, MetricLearner):
             self._index = ClusterIndex(self._rows, self._clusters, self.components_)
             self._keep_targets(targets, training, len(rows))
             publish(self, joint)
-            converged = joint.outcome is Outcome.CONVERGED
-            warn_unless_converged(self, single.outcome if converged else joint.outcome)
+            warn_unless_converged(self, single, "The global metric")
+            warn_unless_converged(self, joint, "The joint fit")
         return self
 
     def _check_clusters(self, clusters: Any, shape: tuple[int, ...]) -> tuple[NDArray, NDArray]:
         names, numbers = self.classes_, self._labels
         if clusters is not None:
-            given = check_array(clusters, dtype=None, ensure_2d=False, input_name="clusters")
+            given = check_array(
+                np.atleast_1d(clusters), dtype=None, ensure_2d=False, input_name="clusters"
+            )
             if given.shape not in ((shape[0],), (shape[0], 1)):
                 raise ValueError(f"clusters must label {shape[0]} rows; got shape {given.shape}.")
             try:

@@ -48,6 +48,8 @@ def plot_embedding(
 
 def plot_convergence(model: MetricLearner, *, ax: "Axes | None" = None) -> "Axes":
     """Plot the objective and its proven lower bound after each scan, and return the axes."""
+    if not isinstance(model, MetricLearner):
+        raise TypeError(f"model must be an estimator of lt_fast.lmnn; got {model!r}.")
     check_is_fitted(model)
     ax, history = axes_or_new(ax), model.history_
     steps, objective, bound = (history[name] for name in ("n_iter", "objective", "lower_bound"))

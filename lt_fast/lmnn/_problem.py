@@ -89,7 +89,9 @@ class Problem:
 
     def from_input(self, components: NDArray) -> NDArray:
         """The inverse of `components`, which also takes a diagonal."""
-        return (np.diag(components) if components.ndim == 1 else components) @ self.to_input.T
+        if components.ndim == 1:
+            return components[:, None] * self.to_input.T
+        return components @ self.to_input.T
 
 
 def padded_targets(targets: NDArray) -> NDArray:

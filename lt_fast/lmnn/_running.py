@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
+from lt_fast.lmnn._diagonal import DiagonalObjective
 from lt_fast.lmnn._objective import Objective
 from lt_fast.lmnn._solver import Outcome, Progress, Solver
 from lt_fast.lmnn._voting import ClusterIndex, winners
@@ -21,7 +22,10 @@ class Validation(NamedTuple):
     labels: NDArray
 
     def error(self, index: ClusterIndex, labels: NDArray, k: int) -> float:
-        votes = labels[index.nearest(self.X, min(k, len(labels)))[1]]
+        try:
+            votes = labels[index.nearest(self.X, min(k, len(labels)))[1]]
+        except ValueError as error:
+            raise ValueError(f"X_val cannot be classified: {error}") from None
         return float(np.mean(winners(votes) != self.labels))
 
 
@@ -40,10 +44,15 @@ def minimise(
     components_of: Callable[[NDArray], NDArray],
     error_of: Callable[[NDArray], float] | None,
     callback: Callable[[NDArray, int], Any] | None,
+    n_weights: int | None = None,
 ) -> Run:
-    """With `error_of` the components, the result is the last of those with the least error."""
+    """With `error_of` the components, the result is the last of those with the least error.
+
+    A diagonal is then cut down to `n_weights`, and gets what is left of the steps.
+    """
     bar = tqdm(desc="LMNN", unit=" steps") if estimator.verbose else None
-    best, ended, errors = start, False, [error_of(components_of(start))] if error_of else []
+    best, ended, first_error = start, False, 0
+    errors: list[float] = []
 
     def on_step(L: NDArray, n_iter: int) -> bool:
         nonlocal best, ended
@@ -53,8 +62,9 @@ def minimise(
         ended = isinstance(answer, bool | np.bool_) and bool(answer)
         if error_of:
             errors.append(error_of(components_of(L)))
-            best = L if errors[-1] == min(errors) else best
-            if len(errors) - 1 - np.argmin(errors) >= estimator.n_iter_no_change:
+            recent = errors[first_error:]
+            best = L if recent[-1] == min(recent) else best
+            if len(recent) - 1 - np.argmin(recent) >= estimator.n_iter_no_change:
                 return True
         return ended
 
@@ -64,10 +74,22 @@ def minimise(
 
     limits = float(estimator.tol), estimator.max_iter, estimator.max_stored_pairs
     solver = Solver(objective, *limits, on_step, on_scan)
-    try:
+
+    def solve(start: NDArray) -> tuple[NDArray, Outcome]:
+        nonlocal best, first_error
+        best, first_error = start, len(errors)
+        errors.extend([error_of(components_of(start))] if error_of else [])
         L, outcome = solver.solve(start)
         if error_of and not np.array_equal(best, L):
             solver.move_to(L := best)
+        return L, outcome
+
+    try:
+        L, outcome = solve(start)
+        if isinstance(objective, DiagonalObjective) and n_weights and n_weights < len(L):
+            whole, solver = solver, Solver(objective, *limits, on_step, on_scan)
+            solver.n_iter, solver.bound, solver.stopped = whole.n_iter, whole.bound, ended
+            L, outcome = solve(objective.keep_widest(L, n_weights))
     finally:
         if bar is not None:
             bar.close()
@@ -85,15 +107,18 @@ def publish(estimator: Any, run: Run) -> None:
     estimator.validation_errors_ = np.array(run.errors)
 
 
-def warn_unless_converged(estimator: Any, outcome: Outcome) -> None:
+def warn_unless_converged(estimator: Any, run: Run, subject: str = "LMNN") -> None:
+    gap = run.history["duality_gap"][-1]
     advice = {
         Outcome.OUT_OF_STEPS: f"reached max_iter={estimator.max_iter}. Raise max_iter or tol",
         Outcome.STALLED: "can descend no further in float64. Raise tol or alpha",
     }
-    if outcome in advice:
+    if run.outcome in advice:
+        detail = (
+            "" if np.isnan(gap) else f": the duality gap is {gap:.2g}, and tol is {estimator.tol}"
+        )
         warnings.warn(
-            f"LMNN {advice[outcome]}: the duality gap is {estimator.duality_gap_:.2g}, "
-            f"and tol is {estimator.tol}.",
+            f"{subject} {advice[run.outcome]}{detail}.",
             ConvergenceWarning,
             stacklevel=3,
         )

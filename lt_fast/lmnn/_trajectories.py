@@ -147,6 +147,12 @@ def fit_trajectories(
         change = _call(function, X, point, start.shape) - start
         for term in np.flatnonzero(abs(shares) > 1e-14 * abs(solver).max(axis=1)):
             coefficients[:, term] += shares[term] * change
+    if not np.allclose(
+        _call(function, X, np.zeros(len(box))), start, 1e-6, 1e-6 * abs(start).max()
+    ):
+        raise ValueError(
+            "function must not change X, nor draw at random: two equal calls differed."
+        )
     return Trajectories(coefficients, powers, box)
 
 

@@ -51,7 +51,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
         After each pass but the last, choose the targets again under the learned metric, and refit.
     diagonal : bool, default=False
         Learn only a weight for each column. There is then no limit on the columns. With
-        `n_components`, only that many of the widest are kept, and their weights are fitted again.
+        `n_components`, only that many are kept, and their weights are fitted again.
     max_iter : int, default=10000
         The most L-BFGS steps in a pass.
     early_stopping : bool, default=False
@@ -61,7 +61,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
     n_iter_no_change : int, default=10
         With validation, a pass ends after this many steps without a lower error.
     init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
-        The starting L, of shape (n_components, n_features). It is rescaled if that helps.
+        The starting L, of shape (n_components, n_features). It is rescaled if that helps. With
+        `diagonal` only its columns' lengths count, and they may be given as a vector.
     warm_start : bool, default=False
         Start from the last fit's `components_` in place of `init`.
     callback : callable, optional
@@ -78,7 +79,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        L, with its rows in order of the variance that they give the training rows.
+        L, with its rows in order of the variance that they give the training rows; with `diagonal`,
+        in the order of the columns.
     feature_weights_ : ndarray of shape (n_features,)
         The diagonal of M, after a fit with `diagonal`. Without `n_components`, `components_` is
         then built at each use.
@@ -165,7 +167,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
             self._keep_targets(targets, training, len(rows))
             self._keep_training_rows(rows, classes, labels)
             publish(self, run)
-            warn_unless_converged(self, run.outcome)
+            warn_unless_converged(self, run)
         return self
 
     def transform(self, X: ArrayLike) -> NDArray:

@@ -13,8 +13,9 @@ from lt_fast.neural._layout import Layout
 from lt_fast.neural._network import Network
 from lt_fast.neural._scaling import Scaling
 
-# A revision does not take a column's weights past this root mean square. Where a quiet column wakes
-# up, keeping the function would magnify weights that mean nothing, beyond what descent can undo.
+# A revision does not take a column's weights past this root mean square, or twice a typical
+# column's. Where a quiet column wakes up, keeping the function would magnify weights that mean
+# nothing, beyond what descent can undo.
 LARGEST_RESCALED_WEIGHT = 0.75
 COUNTERS = "seed", "n_epochs", "n_steps", "n_rows", "weight", "solver", "slowdown"
 
@@ -121,7 +122,8 @@ class Model:
             first, inverse = layers[0][: len(old.unit)], old.inverse_unit * old.trusted
             sizes = np.sqrt(np.einsum("ij,ij->i", first, first) / first.shape[1]) + 1e-30
             exact = np.where(old.trusted, inputs.unit * inverse, 1)
-            factors = np.minimum(exact, np.maximum(LARGEST_RESCALED_WEIGHT / sizes, 1.01))
+            largest = max(LARGEST_RESCALED_WEIGHT, 2 * float(np.median(sizes)))
+            factors = np.minimum(exact, np.maximum(largest / sizes, 1.01))
             first *= factors[:, None]
             shifts = (inputs.centre - old.centre) * inputs.inverse_unit * old.trusted
             biases[0][...] += np.einsum("i,ij->j", shifts, first)

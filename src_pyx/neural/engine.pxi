@@ -82,23 +82,17 @@ cdef class Engine:
         """
         cdef Data data
         cdef Desk desk
-        cdef double first = 0, work = 0
+        cdef double first = 0
         cdef real number
-        cdef Py_ssize_t turn
         if y is None or not view_example(&self.net, x, y, &data, &number):
             return None
         cdef void* memory = open_desk(&desk, &self.net, &data, True)
         try:
-            for turn in range(n_steps):
-                desk.loss = 0
-                run_forward(&self.net, &data, &desk, 0, 1, NULL, -rate)
-                if not turn or not isfinite(desk.loss):
-                    first = desk.loss
-                if desk.bad_input or not isfinite(first):
-                    break
-                backward(&self.net, &desk, 1, False)
-                add_gradients(&self.net, &data, &desk, 1, self.net.parameters)
-                heed_signals(&work, 4 * row_cost(&self.net, &data))
+            if n_steps == 1:
+                step_repeatedly(&self.net, &data, &desk, rate, 1, &first)
+            else:
+                with nogil:
+                    step_repeatedly(&self.net, &data, &desk, rate, n_steps, &first)
         finally:
             free(memory)
         return None if desk.bad_input else first

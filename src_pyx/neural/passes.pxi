@@ -181,3 +181,22 @@ cdef inline void run_forward(
     begin_block(net, data, desk, position, n_rows)
     forward(net, desk, position, n_rows, dropout)
     end_block(net, data, desk, position, n_rows, factor)
+
+
+cdef int step_repeatedly(
+    const Net* net, const Data* data, Desk* desk, double rate, Py_ssize_t n_steps, double* loss
+) except -1 nogil:
+    """Plain descent on the first row. `loss` gets the first, or the one that is not finite."""
+    cdef double work = 0
+    cdef Py_ssize_t turn
+    for turn in range(n_steps):
+        desk.loss = 0
+        run_forward(net, data, desk, 0, 1, NULL, -rate)
+        if not turn or not isfinite(desk.loss):
+            loss[0] = desk.loss
+        if desk.bad_input or not isfinite(desk.loss):
+            break
+        backward(net, desk, 1, False)
+        add_gradients(net, data, desk, 1, net.parameters)
+        heed_signals(&work, 4 * row_cost(net, data))
+    return 0

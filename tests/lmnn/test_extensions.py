@@ -107,7 +107,7 @@ def test_a_diagonal_has_no_limit_on_its_columns():
 def test_a_diagonal_weight_grows_back_from_zero():
     X, y = blobs(spread=2)
     best = LMNN(diagonal=True, tol=1e-3).fit(X, y)
-    start = best.components_ * (best.feature_weights_ < best.feature_weights_.max())
+    start = np.diag(best.components_) * (best.feature_weights_ < best.feature_weights_.max())
     again = LMNN(diagonal=True, tol=1e-3, init=start).fit(X, y)
     assert again.objective_ == pytest.approx(best.objective_, rel=2e-3)
 
@@ -209,6 +209,7 @@ def test_the_helper_recovers_a_polynomial(degree, interactions, bounds):
         (lambda X, y: Trajectories(X, [[1]], [(0, 1)]), "coefficients"),
         (lambda X, y: Trajectories(X[:, None] * np.nan, [[1]], [(0, 1)]), "coefficients"),
         (lambda X, y: fit_trajectories(lambda X, t: X[:, 0], X, BOX), "function"),
+        (lambda X, y: fit_trajectories(lambda X, t: X.__iadd__(t[0]), X, BOX), "not change X"),
         (lambda X, y: fit_trajectories(lambda X, t: X, X, BOX, 4), "degree"),
         (lambda X, y: LMNN().fit(X, y, trajectories=paths(X[1:], "linear")), "trajectories"),
         (lambda X, y: LMNN().fit(X, y, trajectories=X), "trajectories"),

@@ -124,3 +124,34 @@ def test_the_plots_show_the_rows_and_the_bound():
     objective, bound = plot_convergence(model, ax=Figure().subplots()).lines
     assert_array_equal(objective.get_ydata(), model.history_["objective"])
     assert_array_equal(bound.get_ydata(), model.history_["lower_bound"])
+
+
+def test_copies_are_held_out_together():
+    X, y = blobs(100)
+    once, fourfold = (
+        LMNN(early_stopping=True, random_state=0).fit(X.repeat(n, axis=0), y.repeat(n))
+        for n in (1, 4)
+    )
+    held = (once.target_neighbors_ == -1).all(axis=1)
+    assert_array_equal((fourfold.target_neighbors_ == -1).all(axis=1), held.repeat(4))
+    assert fourfold.validation_errors_.min() > 0
+
+
+def test_holding_out_leaves_each_class_a_target():
+    model = LMNN(early_stopping=True, validation_fraction=0.99, random_state=0).fit(*blobs())
+    assert (model.target_neighbors_[:, 0] >= 0).sum() == 6
+
+
+def test_cutting_a_diagonal_down_keeps_one_of_several_copies():
+    X, y = load_wine(return_X_y=True)
+    model = LMNN(diagonal=True, n_components=3).fit(np.c_[X, X[:, 6], X[:, 6]], y)
+    assert np.count_nonzero(model.feature_weights_[[6, 13, 14]]) == 1
+    assert np.count_nonzero(model.feature_weights_) == 3
+
+
+def test_cutting_a_diagonal_down_obeys_the_callback():
+    seen = []
+    model = LMNN(diagonal=True, n_components=3, callback=lambda _, n: seen.append(n) or n == 3)
+    assert model.fit(*load_wine(return_X_y=True)).n_iter_ == 3
+    assert seen == [1, 2, 3]
+    assert np.count_nonzero(model.feature_weights_) == 3
