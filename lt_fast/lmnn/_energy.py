@@ -25,9 +25,14 @@ class Energies:
         self.sizes = np.bincount(labels)
 
     def all_of(self, queries: NDArray, k: int, push_weight: float) -> NDArray:
-        reaches = np.full(len(queries), np.inf)
-        parts = self._bounds(queries, reaches, k, push_weight)
-        return np.concatenate([energies for energies, _ in parts])
+        n_rows, parts = len(self.labels), []
+        size = min(max(MOST_PAIRS // n_rows, 1), len(queries))
+        bounds, near = np.arange(size + 1) * n_rows, np.tile(np.arange(n_rows, dtype=np.intc), size)
+        for start in range(0, len(queries), size):
+            part = queries[start : start + size]
+            lists = np.full(len(part), np.inf), bounds[: len(part) + 1], near
+            parts.append(self._weigh(part, *lists, k, push_weight)[0])
+        return np.concatenate(parts)
 
     def winners(self, queries: NDArray, k: int, push_weight: float) -> NDArray:
         """Widen each query's reach until its least lower bound is exact."""
@@ -52,14 +57,25 @@ class Energies:
             if (pairs := self._near(*part)) is None:
                 size = max(len(part[0]) // 4, 1)
                 continue
-            bounds, near = by_query(pairs, len(part[0]))
-            n_threads = threads_for(len(near) * 4 * (queries.shape[1] + len(self.sizes)))
-            scratch = np.empty((n_threads, np.diff(bounds).max() + k + 16))
-            energies, needs = np.empty((2, len(part[0]), len(self.sizes)))
-            training = self.index.rows, self.labels, self.limits, self.sizes, k, push_weight
-            energy.energies(*training, *part, bounds, near, scratch, energies, needs)
-            yield energies, needs
+            yield self._weigh(*part, *by_query(pairs, len(part[0])), k, push_weight)
             start += size
+
+    def _weigh(
+        self,
+        queries: NDArray,
+        reaches: NDArray,
+        bounds: NDArray,
+        near: NDArray,
+        k: int,
+        push_weight: float,
+    ) -> tuple[NDArray, NDArray]:
+        """Lower bounds on the energies, and the reach at which each is exact."""
+        n_threads = threads_for(bounds[-1] * 4 * (queries.shape[1] + len(self.sizes)))
+        scratch = np.empty((n_threads, np.diff(bounds).max() + k + 16))
+        energies, needs = np.empty((2, len(queries), len(self.sizes)))
+        training = self.index.rows, self.labels, self.limits, self.sizes, k, push_weight
+        energy.energies(*training, queries, reaches, bounds, near, scratch, energies, needs)
+        return energies, needs
 
     def _near(self, queries: NDArray, reaches: NDArray) -> NDArray | None:
         """None if there are too many pairs to hold at once."""

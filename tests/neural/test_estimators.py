@@ -261,8 +261,9 @@ def test_a_stream_may_lack_classes_and_follow_early_stopping(solver):
     X, y = blobs(300)
     model = MLPClassifier(solver=solver, early_stopping=True, random_state=0).fit(X, y)
     n_losses, share = len(model.loss_curve_), model.predict_proba(X)[:, 1].mean()
-    model.partial_fit(X[y == 1], y[y == 1])
-    assert len(model.loss_curve_) == n_losses + 1
+    for _ in range(20):  # Enough to outlast the fit's momentum.
+        model.partial_fit(X[y == 1], y[y == 1])
+    assert len(model.loss_curve_) == n_losses + 20
     assert model.predict_proba(X)[:, 1].mean() > share
 
 
