@@ -91,7 +91,8 @@ class Tasks:
 
 
 def by_query(pairs: NDArray, n_queries: int) -> tuple[NDArray, NDArray]:
-    """The bounds of each query's stretch, and the pairs' second rows in that order."""
+    """The bounds of each query's stretch, and the pairs' second rows, ascending in each."""
     ones = np.ones(len(pairs), bool)
     table = sparse.csr_array((ones, pairs.T), shape=(n_queries, pairs[:, 1].max(initial=0) + 1))
+    table.sort_indices()
     return table.indptr.astype(np.intp), table.indices.astype(np.intc, copy=False)

@@ -98,9 +98,10 @@ def energies(
     Query q's list is near[bounds[q]:bounds[q + 1]], ascending, and `labels` is sorted. One thread
     runs for each row of `scratch`.
     """
-    cdef Py_ssize_t n = queries.shape[0], n_rows = rows.shape[0], n_classes = sizes.shape[0], i
+    cdef Py_ssize_t n = queries.shape[0], n_rows = rows.shape[0], n_classes = sizes.shape[0], i, at
     cdef int n_threads = scratch.shape[0]
     cdef const int* listed = NULL
+    cdef bint in_order = True
     require(is_padded(rows.shape[1], 8) and queries.shape[1] == rows.shape[1], "padded rows")
     require(labels.shape[0] == limits.shape[0] == n_rows > 0 and k > 0, "limits for each row")
     require(out.shape[0] == needs.shape[0] == reaches.shape[0] == bounds.shape[0] - 1 == n
@@ -108,9 +109,13 @@ def energies(
     for i in range(n):
         require(0 <= bounds[i] <= bounds[i + 1] <= near.shape[0]
                 and bounds[i + 1] - bounds[i] + k < scratch.shape[1], "lists that fit")
-    for i in range(near.shape[0]):
+        for at in range(bounds[i], bounds[i + 1]):
+            in_order &= (near[at - 1] if at > bounds[i] else -1) < near[at] < n_rows
+    require(in_order, "ascending lists of rows")
+    for i in range(n_rows):
+        require(0 <= labels[i] < n_classes, "class numbers")
+    if near.shape[0]:
         listed = &near[0]
-        require(0 <= near[i] < n_rows and 0 <= labels[near[i]] < n_classes, "labelled rows")
     for i in range(n_classes):
         require(sizes[i] > 0, "a row in each class")
     cdef Training training = Training(
