@@ -40,6 +40,14 @@ def check_classes(y: NDArray) -> tuple[NDArray, NDArray]:
         raise TypeError(f"y must hold labels of one kind, with none missing: {error}") from error
 
 
+def check_two_classes(y: NDArray, name: str) -> tuple[NDArray, NDArray]:
+    """As `check_classes`, with at least two."""
+    classes, labels = check_classes(y)
+    if len(classes) < 2:
+        raise ValueError(f"{name} holds only one class, and at least two are needed.")
+    return classes, labels
+
+
 def stratified_rows(
     labels: NDArray, rows: NDArray, count: int, rng: np.random.Generator, keep: int = 1
 ) -> NDArray:
@@ -50,17 +58,20 @@ def stratified_rows(
     return spare[np.linspace(0, len(spare) - 1, min(count, len(spare))).astype(np.intp)]
 
 
-def check_new_rows(estimator: Any, X: ArrayLike) -> NDArray:
-    """X as a float array that suits the fitted estimator."""
-    # scikit-learn's checks take longer than predicting one row, so clean arrays pass them by.
-    if (
+def is_plain_table(estimator: Any, X: Any) -> bool:
+    """Whether X may pass by scikit-learn's checks, which take longer than predicting one row."""
+    return (
         type(X) is np.ndarray
-        and X.dtype in FLOATS
+        and X.dtype.kind in "fiub"
         and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+        and len(X) > 0
         and not hasattr(estimator, "feature_names_in_")
-        and len(X)
-        and np.isfinite(X).all()
-    ):
+    )
+
+
+def check_new_rows(estimator: Any, X: Any) -> NDArray:
+    """X as a float array that suits the fitted estimator."""
+    if is_plain_table(estimator, X) and X.dtype in FLOATS and np.isfinite(X).all():
         return X
     check_is_fitted(estimator)
     return validate_data(estimator, X, reset=False, dtype=FLOATS)

@@ -1,6 +1,6 @@
 """Checks of arguments, for code that must not wait for scikit-learn to import."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from math import isfinite, isnan
 from numbers import Integral, Real
 from typing import Any
@@ -41,6 +41,24 @@ def check_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False; got {value!r}.")
     return bool(value)
+
+
+def check_verbose(value: Any) -> bool:
+    """A flag or a level."""
+    if not isinstance(value, bool | np.bool_):
+        check_integer(value, "verbose", at_least=0)
+    return bool(value)
+
+
+def check_callback(value: Any) -> Callable | None:
+    if value is not None and not callable(value):
+        raise TypeError(f"callback must be callable or None; got {value!r}.")
+    return value
+
+
+def asks_to_stop(answer: Any) -> bool:
+    """Only a callback's True does, so that one that returns a number or an array goes on."""
+    return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
 def check_choice(value: Any, name: str, choices: Collection[str]) -> str:

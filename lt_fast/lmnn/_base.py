@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from lt_fast._core.estimators import check_training_rows, stratified_rows
+from lt_fast._core.estimators import check_training_rows, check_two_classes, stratified_rows
 from lt_fast._core.tall import first_copies, typical_row
 from lt_fast._core.validation import (
     Seed,
@@ -20,9 +20,10 @@ from lt_fast._core.validation import (
     check_numbers,
     check_probability,
     check_real,
+    check_verbose,
 )
 from lt_fast.lmnn._diagonal import DiagonalObjective, build_diagonal_problem
-from lt_fast.lmnn._inputs import check_init, check_size, check_targets, encode_labels
+from lt_fast.lmnn._inputs import check_init, check_size, check_targets
 from lt_fast.lmnn._invariant import InvariantObjective
 from lt_fast.lmnn._neighbors import NO_TARGET, find_targets
 from lt_fast.lmnn._objective import Objective
@@ -85,8 +86,7 @@ class MetricLearner(BaseEstimator):
         check_integer(self.max_stored_pairs, "max_stored_pairs", at_least=0)
         check_flag(self.early_stopping, "early_stopping")
         check_probability(self.validation_fraction, "validation_fraction")
-        if not isinstance(self.verbose, bool | np.bool_):
-            check_integer(self.verbose, "verbose", at_least=0)
+        check_verbose(self.verbose)
 
     def _check_data(
         self, X: ArrayLike, y: ArrayLike, reset: bool, diagonal: bool
@@ -94,7 +94,7 @@ class MetricLearner(BaseEstimator):
         """The rows, the classes, and each row's class number."""
         rows, column = check_training_rows(self, X, y, reset)
         check_size(len(rows), rows.shape[1], int(self.n_neighbors), diagonal)
-        return rows, *encode_labels(column)
+        return rows, *check_two_classes(column, "y")
 
     def _split(
         self, rows: NDArray, classes: NDArray, labels: NDArray, given: tuple, rng: Any

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from lt_fast._core import tall
 from lt_fast.lmnn._hinges import pull_forces
 from lt_fast.lmnn._lbfgs import DAMPING
-from lt_fast.lmnn._neighbors import NO_TARGET
 from lt_fast.lmnn._objective import Evaluation, Objective
-from lt_fast.lmnn._problem import Problem, merge_copies, padded_targets
+from lt_fast.lmnn._problem import Problem, merge_copies, survey
 from lt_fast.lmnn._rank import ADDED, Refit
 from lt_fast.lmnn._span import NEGLIGIBLE, Normalized
-from lt_fast.lmnn._units import penalty_units, reciprocal
+from lt_fast.lmnn._units import reciprocal
 
 
 class DiagonalProblem(Problem):
@@ -108,10 +107,8 @@ def build_diagonal_problem(
     alpha: float,
 ) -> DiagonalProblem:
     """As `build_problem`, with each column scaled in place of the whitening."""
-    rows, n_columns = data.rows, len(data.rounding)
-    n_targets = int(np.count_nonzero(targets != NO_TARGET))
-    targets, columns, spare = padded_targets(targets), tall.summarize(rows), np.empty_like(rows)
-    units = penalty_units(rows, columns, targets, n_targets, spare)[:n_columns]
+    rows, (targets, n_targets, columns, units, spare) = data.rows, survey(data, targets)
+    n_columns = len(units)
     inverse_squares = reciprocal(units) ** 2
     costs = np.einsum("ij,ij->j", pull_forces(rows, targets, spare), rows)[:n_columns] / n_targets
     costs *= inverse_squares

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 
-from lt_fast._core.estimators import check_classes
 from lt_fast.lmnn._neighbors import NO_TARGET
 from lt_fast.lmnn._start import NAMED_STARTS
 
@@ -26,14 +25,6 @@ def check_size(n_samples: int, n_features: int, n_neighbors: int, diagonal: bool
             f"{n_samples} rows with n_neighbors={n_neighbors} make {n_samples * n_neighbors} "
             f"targets; the limit is {MAX_TARGETS}. Use fewer neighbours or fewer rows."
         )
-
-
-def encode_labels(y: NDArray) -> tuple[NDArray, NDArray]:
-    """As `check_classes`, with at least two classes."""
-    classes, labels = check_classes(y)
-    if len(classes) < 2:
-        raise ValueError("y holds only one class; LMNN needs at least two.")
-    return classes, labels
 
 
 def check_targets(target_neighbors: ArrayLike, labels: NDArray) -> NDArray:

@@ -94,12 +94,22 @@ class Problem:
         return components @ self.to_input.T
 
 
-def padded_targets(targets: NDArray) -> NDArray:
+def _padded(targets: NDArray) -> NDArray:
     targets = targets[:, (targets != NO_TARGET).any(axis=0)]
     width = -(-targets.shape[1] // TARGET_GROUP) * TARGET_GROUP
     padded = np.full((len(targets), width), NO_TARGET, np.intc)
     padded[:, : targets.shape[1]] = targets
     return padded
+
+
+def survey(
+    data: Normalized, targets: NDArray
+) -> tuple[NDArray, int, tall.Columns, NDArray, NDArray]:
+    """The padded targets and their number, the columns' figures and units, and scratch rows."""
+    n_targets, targets = int(np.count_nonzero(targets != NO_TARGET)), _padded(targets)
+    columns, spare = tall.summarize(data.rows), tall.padded_zeros(*data.rows.shape)
+    units = penalty_units(data.rows, columns, targets, n_targets, spare)[: len(data.rounding)]
+    return targets, n_targets, columns, units, spare
 
 
 def merge_copies(
@@ -125,13 +135,8 @@ def build_problem(
     alpha: float,
 ) -> Problem:
     """`first` is each row's first copy in its class. At least one row must have a target."""
-    rows, n_columns = data.rows, len(data.rounding)
-    n_targets = int(np.count_nonzero(targets != NO_TARGET))
-    targets = padded_targets(targets)
-    columns = tall.summarize(rows)
-    mean = columns.mean[:n_columns]
-    spare = tall.padded_zeros(*rows.shape)
-    units = penalty_units(rows, columns, targets, n_targets, spare)[:n_columns]
+    rows, (targets, n_targets, columns, units, spare) = data.rows, survey(data, targets)
+    mean = columns.mean[: len(units)]
     span = find_span(data, mean, targets, reciprocal(units), alpha > 0, spare)
 
     costs, axes = linalg.eigh(span.pull / n_targets)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
+from lt_fast._core.validation import asks_to_stop
 from lt_fast.lmnn._diagonal import DiagonalObjective
 from lt_fast.lmnn._objective import Objective
 from lt_fast.lmnn._solver import Outcome, Progress, Solver
@@ -58,8 +59,7 @@ def minimise(
         nonlocal best, ended
         if bar is not None:
             bar.update()
-        answer = callback(components_of(L), n_iter) if callback else False
-        ended = isinstance(answer, bool | np.bool_) and bool(answer)
+        ended = callback is not None and asks_to_stop(callback(components_of(L), n_iter))
         if error_of:
             errors.append(error_of(components_of(L)))
             recent = errors[first_error:]

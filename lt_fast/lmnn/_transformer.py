@@ -13,7 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from lt_fast._core.estimators import check_new_rows
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.threads import serial_blas
-from lt_fast._core.validation import check_finite, check_flag, check_numbers, check_random_state
+from lt_fast._core.validation import (
+    check_callback,
+    check_finite,
+    check_flag,
+    check_numbers,
+    check_random_state,
+)
 from lt_fast.lmnn._base import MetricLearner
 from lt_fast.lmnn._distance import Distance
 from lt_fast.lmnn._running import publish, warn_unless_converged
@@ -224,8 +230,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
         super()._check_parameters()
         check_flag(self.diagonal, "diagonal")
         check_flag(self.warm_start, "warm_start")
-        if self.callback is not None and not callable(self.callback):
-            raise TypeError(f"callback must be callable or None; got {self.callback!r}.")
+        check_callback(self.callback)
 
     def _map(self, rows: NDArray) -> NDArray:
         factor = self._factor.astype(rows.dtype, copy=False)

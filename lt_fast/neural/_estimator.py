@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from lt_fast._core.threads import serial_blas
-from lt_fast._core.validation import Seed, check_random_state
+from lt_fast._core.validation import Seed, asks_to_stop, check_random_state
 from lt_fast.neural._descent import Descent
 from lt_fast.neural._examples import Examples
 from lt_fast.neural._fitted import FittedNetwork
@@ -178,14 +178,12 @@ class NetworkEstimator(FittedNetwork):
 
         def report(record: Record) -> bool:
             self._publish(record, earlier)
-            answer = settings.callback and settings.callback(self, self.n_iter_)
-            return isinstance(answer, bool | np.bool_) and bool(answer)
+            return asks_to_stop(settings.callback and settings.callback(self, self.n_iter_))
 
         with serial_blas():
             ended = training.run(report if settings.callback else None)
         self._publish(training.record, earlier)
-        if model.inputs is not None:
-            model.trust_scalings()
+        model.trust_scalings()
         if not ended:
             warnings.warn(
                 f"{type(self).__name__} reached max_iter={settings.max_iter} with its loss still "

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from lt_fast._core.estimators import FLOATS
+from lt_fast._core.estimators import FLOATS, is_plain_table
 from lt_fast.neural._inputs import Inputs, as_inputs
 from lt_fast.neural._model import Model
 from lt_fast.neural._network import Layers, Network, check_like
@@ -23,22 +23,12 @@ class FittedNetwork(BaseEstimator):
 
     def _check_rows(self, X: Any, reset: bool) -> Inputs:
         """In the model's dtype. The kernels find NaN and infinity as they read."""
-        if reset or not self._is_plain(X):
+        if reset or not is_plain_table(self, X):
             options = {"ensure_all_finite": False, "ensure_min_samples": 0, "accept_sparse": "csr"}
             X = validate_data(self, X, reset=reset, dtype=FLOATS, **options)
             if not X.shape[0]:
                 raise ValueError("X has no rows.")
         return as_inputs(X, X.dtype.type if reset else self._model.layout.dtype)
-
-    def _is_plain(self, X: Any) -> bool:
-        """Whether scikit-learn's checks, which outlast a row's prediction, can be passed by."""
-        return (
-            type(X) is np.ndarray
-            and X.shape[1:] == (self.n_features_in_,)
-            and X.dtype.kind in "fiub"
-            and len(X) > 0
-            and not hasattr(self, "feature_names_in_")
-        )
 
     def _publish(self, record: Record, earlier: list[float]) -> None:
         self.n_iter_, self.loss_curve_ = len(record.losses), earlier + record.losses
@@ -53,7 +43,7 @@ class FittedNetwork(BaseEstimator):
 
     def _outputs(self, X: Any) -> NDArray:
         model = self._fitted_model()
-        if self._is_plain(X):
+        if is_plain_table(self, X):
             X = as_inputs(X, model.layout.dtype)
             if (outputs := model.reader.engine.forward_quickly(X)) is not None:
                 return model.in_raw_units(outputs)
@@ -66,7 +56,7 @@ class FittedNetwork(BaseEstimator):
 
     def _raw_layers(self, name: str, half: slice) -> list[NDArray]:
         model = self._fitted_model()
-        arrays = model.network.weights + model.network.biases
+        arrays = model.network._arrays()
         if model.inputs is not None:
             arrays = [array.astype(model.layout.dtype) for array in model.raw_arrays()]
             for array in arrays:
@@ -74,10 +64,11 @@ class FittedNetwork(BaseEstimator):
         return Layers(arrays[half], lambda new: setattr(self, name, new))
 
     def _set_raw_layers(self, name: str, half: slice, new: Any) -> None:
-        arrays = self._fitted_model().raw_arrays()
-        check_like(new, getattr(self, name), name)
+        model = self._fitted_model()
+        check_like(new, model.network._arrays()[half], name)
+        arrays = model.raw_arrays()
         arrays[half] = [np.asarray(array) for array in new]
-        self._model.set_raw_arrays(arrays)
+        model.set_raw_arrays(arrays)
 
     @property
     def coefs_(self) -> list[NDArray]:

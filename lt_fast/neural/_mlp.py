@@ -10,13 +10,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from lt_fast._core.estimators import stratified_rows
+from lt_fast._core.estimators import check_two_classes, stratified_rows
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.validation import check_real
 from lt_fast.neural._estimator import Data, NetworkEstimator, can_stream
 from lt_fast.neural._examples import Examples
 from lt_fast.neural._layout import LOSSES
-from lt_fast.neural._targets import class_numbers, find_classes, flat_if_single, label_array
+from lt_fast.neural._targets import class_numbers, flat_if_single, label_array
 
 
 @dataclass(eq=False, repr=False)
@@ -257,11 +257,11 @@ class MLPClassifier(ClassifierMixin, MLP):
             if self._multilabel:
                 self.classes_ = np.arange(labels.shape[1])
             elif "_declared" not in vars(self):
-                self.classes_, codes = find_classes(labels, name)
+                self.classes_, codes = check_two_classes(labels, name)
             elif self._declared is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             else:
-                self.classes_, _ = find_classes(np.ravel(self._declared), "classes")
+                self.classes_, _ = check_two_classes(np.ravel(self._declared), "classes")
             self.__dict__.pop("_declared", None)
             self._numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
             if codes is not None:

@@ -166,8 +166,7 @@ class Model:
         if self.inputs is None:
             return self.network
         raw = copy(self.network)
-        for view, array in zip(raw.weights + raw.biases, self.raw_arrays(), strict=True):
-            view[...] = array
+        raw._fill(self.raw_arrays())
         return raw
 
     def raw_arrays(self) -> list[NDArray]:
@@ -198,9 +197,7 @@ class Model:
             inputs = _with_units(inputs, first.any(axis=1))
             biases[0] += np.einsum("i,ij->j", inputs.centre, first)
             first *= inputs.unit[:, None]
-        views = self.network.weights + self.network.biases
-        for view, array in zip(views, weights + biases, strict=True):
-            view[...] = array
+        self.network._fill(weights + biases)
         self._adopt(inputs, targets)
 
 

@@ -167,8 +167,13 @@ class Network:
         names = "layer_sizes", "activations", "loss", "recurrent"
         sizes, activations, loss, recurrent = (state[name] for name in names)
         self._build(sizes, activations, loss, recurrent, state["biases"][0].dtype.type)
-        stored = state["weights"] + state["biases"]
-        for view, array in zip(self.weights + self.biases, stored, strict=True):
+        self._fill(state["weights"] + state["biases"])
+
+    def _arrays(self) -> list[NDArray]:
+        return self.weights + self.biases
+
+    def _fill(self, arrays: list[NDArray]) -> None:
+        for view, array in zip(self._arrays(), arrays, strict=True):
             view[...] = array
 
     def __repr__(self) -> str:

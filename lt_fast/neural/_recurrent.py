@@ -86,7 +86,7 @@ class RecurrentRegressor(RegressorMixin, NetworkEstimator):
         A validation set is the sequel of the training rows.
         """
         with all_or_nothing(self):
-            self._choose_kind(y, resumes=self._settings().warm_start)
+            self._choose_kind(y, resumes=check_flag(self.warm_start, "warm_start"))
             given = self._as_table(X_val), y_val, sample_weight_val
             self._fit(self._as_table(X), y, sample_weight, given)
             self.reset_state().advance(X)

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lt_fast._core.validation import (
+    check_callback,
     check_choice,
     check_flag,
     check_integer,
     check_probability,
     check_real,
+    check_verbose,
 )
 from lt_fast.neural._batch import TRAINERS
 from lt_fast.neural._layout import Layout, check_activations, check_sizes
@@ -79,10 +81,6 @@ class Settings:
         def checked(check: Callable, name: str, *arguments: Any, **limits: Any) -> Any:
             return check(given[name], name, *arguments, **limits)
 
-        if given["callback"] is not None and not callable(given["callback"]):
-            raise TypeError(f"callback must be callable or None; got {given['callback']!r}.")
-        if not isinstance(given["verbose"], bool | np.bool_):
-            checked(check_integer, "verbose", at_least=0)
         hidden, bayesian = (
             checked(check_sizes, "hidden_layer_sizes"),
             _is(given["alpha"], "bayesian"),
@@ -116,8 +114,8 @@ class Settings:
             early_stopping=checked(check_flag, "early_stopping"),
             validation_fraction=checked(_fraction, "validation_fraction"),
             warm_start=checked(check_flag, "warm_start"),
-            callback=given["callback"],
-            verbose=bool(given["verbose"]),
+            callback=check_callback(given["callback"]),
+            verbose=check_verbose(given["verbose"]),
         )
         settings._check_together()
         return settings

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.multiclass import is_multilabel
 from sklearn.utils.validation import check_array, column_or_1d
 
-from lt_fast._core.estimators import check_classes
 from lt_fast._core.validation import check_numbers
 from lt_fast.neural._inputs import as_inputs, refuse_non_finite
 
@@ -45,18 +43,11 @@ def label_array(y: Any, n_rows: int, name: str) -> NDArray:
         y = check_array(y, dtype=None, ensure_2d=False, ensure_min_samples=0, input_name=name)
         if y.ndim == 2 and y.shape[1] > 1:
             y = check_numbers(y, name)
-            if not (is_multilabel(y) and np.isin(y, (0, 1)).all()):
+            if not np.isin(y, (0, 1)).all():
                 raise ValueError(f"{name} has several columns, so it must hold only 0 and 1.")
         else:
             y = column_or_1d(y, warn=True)
     return _check_length(y, n_rows, name)
-
-
-def find_classes(labels: NDArray, name: str) -> tuple[NDArray, NDArray]:
-    classes, codes = check_classes(labels)
-    if len(classes) < 2:
-        raise ValueError(f"{name} holds only one class; a classifier needs two.")
-    return classes, codes
 
 
 def class_numbers(labels: NDArray, numbers: dict, name: str) -> NDArray:
