@@ -110,12 +110,16 @@ def test_a_forked_child_finishes(python):
         import os, signal
         import numpy as np
         from lt_fast.experts import Aggregator, WeightedMajority
-        from lt_fast.lmnn import LMNNClassifier
+        from lt_fast.lmnn import LMNNClassifier, MultiMetricLMNNClassifier, Trajectories
         from lt_fast.neural import MLPClassifier
         from lt_fast.rademacher import estimate, exact
 
         def results():
             labels = LMNNClassifier().fit(X, y).predict(X).tolist()
+            labels += MultiMetricLMNNClassifier().fit(X[:600], y[:600]).predict(X).tolist()
+            drift = Trajectories(X[:600, None] / 9, [[1]], [(-1, 1)])
+            energy = LMNNClassifier(rule="energy").fit(X[:600], y[:600], trajectories=drift)
+            labels += energy.predict(X).tolist()
             labels += MLPClassifier(random_state=0).fit(X, y).predict(X).tolist()
             votes = WeightedMajority().run(np.tile(X > 0, (50, 1)), np.tile(y > 0, 50)).tolist()
             mixed = Aggregator().run(np.tile(X, (50, 1)), np.tile(y, 50)).tolist()

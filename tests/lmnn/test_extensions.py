@@ -310,3 +310,18 @@ def test_too_many_pairs_to_store_give_the_same_optimum(kind):
     stored = clone(model).set_params(tol=1e-3).fit(X, y, **options)
     model.set_params(tol=1e-3, max_stored_pairs=10).fit(X, y, **options)
     assert model.objective_ == pytest.approx(stored.objective_, rel=5e-3)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e8)])
+@pytest.mark.parametrize("holder", [np.ndarray.tolist, np.asfortranarray])
+def test_trajectories_in_any_units_and_container_give_the_same_neighbours(scale, shift, holder):
+    X, y = blobs()
+    moving = paths(X, "cubic")
+    given = holder(moving.coefficients * scale)
+    kept = np.array(given)
+    expected = LMNNClassifier().fit(X, y, trajectories=moving).kneighbors()[1]
+    model = LMNNClassifier().fit(
+        X * scale + shift, y, trajectories=Trajectories(given, POWERS["cubic"], BOX)
+    )
+    assert_array_equal(model.kneighbors()[1], expected)
+    assert_array_equal(given, kept)

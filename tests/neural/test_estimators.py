@@ -412,3 +412,17 @@ def test_the_default_suits_a_deep_regressor_and_a_small_one_on_noise():
     )
     X, y = load_diabetes(return_X_y=True)
     assert MLPRegressor(5, "tanh", max_iter=1).fit(X[:265], y[:265]).solver_ == "adam"
+
+
+@each_kind
+@pytest.mark.parametrize("mode", MODES)
+def test_an_interrupted_warm_start_changes_nothing(kind, mode):
+    def interrupt(estimator, n_iter):
+        raise KeyboardInterrupt
+
+    X, y = blobs()
+    model = kind(warm_start=True, **MODES[mode]).fit(X, y)
+    before = pickle.dumps(model)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(callback=interrupt).fit(2 * X, y)
+    assert pickle.dumps(model.set_params(callback=None)) == before

@@ -306,3 +306,11 @@ def test_grams(build, dtype, n_rows):
     rows, parts = np.random.default_rng(0).normal(size=(n_rows, 7)), np.ones((4, 7, 7), dtype)
     tall.add_grams(rows.astype(dtype), parts, 2)
     assert_close(np.triu(parts.sum(axis=0)), np.triu(4 + rows.T @ rows), TOLERANCE[dtype])
+
+
+def test_a_row_past_two_to_the_31_elements(build):
+    net = Network([2**14, 2, 1], "tanh", dtype=np.float32, random_state=0)
+    X = np.zeros((2**17 + 2, 2**14), np.float32)  # Only the pages that are read take memory.
+    X[-1] = np.random.default_rng(0).normal(size=2**14)
+    outputs, _ = Examples(net._runner, X, order=np.array([len(X) - 1])).outputs()
+    assert_close(outputs, reference.forward(reference.copy_of(net), X[-1:]), 1e-4)
