@@ -10,8 +10,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from benchmarks import baselines
 from benchmarks.datasets import load
 from lt_fast import rademacher
+from lt_fast._core.tails import binomial_interval
 from lt_fast.rademacher import bounds, estimate, exact, uniform_bound
-from lt_fast.rademacher._tails import binomial_interval
 
 KINDS = {
     "float64": lambda values: values,

@@ -8,7 +8,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from lt_fast import show_config
+from lt_fast import pac, show_config
 from lt_fast.experts import WeightedMajority
 from lt_fast.lmnn import LMNNClassifier
 from lt_fast.neural import MLPClassifier
@@ -68,6 +68,16 @@ def demonstrate_neural() -> None:
     print(f", for {model.score(X[1::2], y[1::2]):.1%} accuracy on the rest")
 
 
+def demonstrate_pac() -> None:
+    rows = pac.ProductDistribution(1000)
+    clean = pac.Oracle(rows, lambda X: X[:, 17] & ~X[:, 203] & X[:, 500], random_state=0)
+    X, y = pac.ClassificationNoise(clean, 0.4).draw(100_000)
+    start = perf_counter()
+    rule = pac.ConjunctionClassifier().fit(X, y).describe().splitlines()[0]
+    seconds = perf_counter() - start
+    print(f"PAC: from 100,000 x 1,000 with 40% of the labels flipped, in {seconds:.3f} s: {rule}")
+
+
 if __name__ == "__main__":
     show_config()
     print()
@@ -78,3 +88,5 @@ if __name__ == "__main__":
     demonstrate_experts()
     print()
     demonstrate_neural()
+    print()
+    demonstrate_pac()

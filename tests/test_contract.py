@@ -1,6 +1,7 @@
 """What every public estimator does with awkward and bad input."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,15 +11,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import estimator_checks
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import estimator_checks, get_tags
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from lt_fast import pac
 from lt_fast.lmnn import LMNN, LMNNClassifier, MultiMetricLMNNClassifier
 from lt_fast.neural import MLPClassifier, MLPRegressor, RecurrentRegressor
 from tests.data import blobs
 
 NETWORKS = [MLPClassifier, MLPRegressor, RecurrentRegressor]
-ESTIMATORS = [
+ITERATIVE = [
     LMNN(),
     LMNNClassifier(),
     LMNNClassifier(rule="energy", n_passes=2),
@@ -26,7 +29,18 @@ ESTIMATORS = [
     MultiMetricLMNNClassifier(),
     *(network(random_state=0) for network in NETWORKS),
 ]
+ESTIMATORS = [
+    *ITERATIVE,
+    pac.ConjunctionClassifier(),
+    pac.DecisionListClassifier(),
+    pac.AttributeNoiseClassifier(),
+    pac.LeastDisagreementClassifier(),
+    pac.ParityClassifier(),
+]
+# What these do with X is mostly up to the estimator inside.
+WRAPPERS = [pac.NoiseTolerantClassifier(LogisticRegression(), random_state=0)]
 METHODS = ["transform", "predict", "predict_proba"]
+pytestmark = pytest.mark.filterwarnings("ignore:No parity agrees", "ignore:The labels depend too")
 
 
 @pytest.fixture(params=ESTIMATORS, ids=repr)
@@ -34,10 +48,22 @@ def estimator(request):
     return clone(request.param)
 
 
-@pytest.fixture(params=[model for model in ESTIMATORS if not is_regressor(model)], ids=repr)
+@pytest.fixture(
+    params=[model for model in ESTIMATORS + WRAPPERS if not is_regressor(model)], ids=repr
+)
 def labelled(request):
     """The estimators whose targets are classes."""
     return clone(request.param)
+
+
+def examples(estimator, *shape, **options):
+    X, y = blobs(*shape, **options)
+    is_binary = is_classifier(estimator) and not get_tags(estimator).classifier_tags.multi_class
+    return X, y % 2 if is_binary else y
+
+
+def over(models):
+    return pytest.mark.parametrize("estimator", models, ids=repr, indirect=True)
 
 
 def is_network(estimator):
@@ -68,7 +94,9 @@ def broken_by_design(estimator):
 
 # Some checks cap a network at five epochs.
 @pytest.mark.filterwarnings("ignore:.* reached max_iter=5 ")
-@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=broken_by_design)
+@estimator_checks.parametrize_with_checks(
+    ESTIMATORS + WRAPPERS, expected_failed_checks=broken_by_design
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -86,6 +114,7 @@ def test_scikit_learn_checks(estimator, check):
         "check_global_output_transform_pandas",
     ],
 )
+@over(ESTIMATORS + WRAPPERS)
 def test_scikit_learn_checks_of_names(estimator, check):
     if hasattr(estimator, "transform") or "column_names" in check:
         getattr(estimator_checks, check)(type(estimator).__name__, estimator)
@@ -126,7 +155,7 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_any_container_gives_the_same_result(estimator, container, tmp_path):
-    X, y = blobs()
+    X, y = examples(estimator)
     X = np.round(X * 20 + 128)
     held = CONTAINERS[container](X.copy(), tmp_path)
     expected = outputs(clone(estimator).fit(X, y), X)
@@ -140,7 +169,7 @@ def test_any_container_gives_the_same_result(estimator, container, tmp_path):
 
 
 def test_booleans_count_as_zero_and_one(estimator):
-    X, y = blobs(n_columns=9)
+    X, y = examples(estimator, n_columns=9)
     expected = outputs(clone(estimator).fit((X > 0) * 1.0, y), (X > 0) * 1.0)
     assert_same(outputs(estimator.fit(X > 0, y), X > 0), expected)
 
@@ -148,7 +177,7 @@ def test_booleans_count_as_zero_and_one(estimator):
 @pytest.mark.parametrize("names", [["a", "bb", "c"], [-7, -1, 4], [2, 50, 2**40], [0.0, 1.0, 5.0]])
 @pytest.mark.parametrize("holder", [np.array, list, pd.Series, pd.Categorical])
 def test_any_labels_work(labelled, names, holder):
-    estimator, (X, y) = labelled, blobs()
+    estimator, (X, y) = labelled, examples(labelled)
     expected = outputs(clone(estimator).fit(X, y), X)
     actual = outputs(estimator.fit(X, holder([names[label] for label in y])), X)
     if "predict" in expected:
@@ -156,15 +185,16 @@ def test_any_labels_work(labelled, names, holder):
     assert_same(actual, expected)
 
 
-@pytest.mark.parametrize("model", list(filter(is_classifier, ESTIMATORS)), ids=repr)
+@pytest.mark.parametrize("model", list(filter(is_classifier, ESTIMATORS + WRAPPERS)), ids=repr)
 def test_nullable_integer_labels_stay_integers(model):
-    X, y = blobs()
+    X, y = examples(model)
     predicted = clone(model).fit(X, pd.Series(2**60 + y, dtype="Int64")).predict(X)
     assert_array_equal(predicted - 2**60, clone(model).fit(X, y).predict(X), strict=True)
 
 
+@over(ESTIMATORS + WRAPPERS)
 def test_reordered_columns_are_refused(estimator):
-    X, y = blobs()
+    X, y = examples(estimator)
     frame = pd.DataFrame(X).add_prefix("x")
     estimator.fit(frame, y)
     for name in outputs(estimator, frame):
@@ -209,32 +239,34 @@ def is_fault(estimator, fault):
 def test_bad_data_is_named_and_changes_nothing(estimator, fault, fitted):
     estimator = clone(estimator)
     if fitted:
-        estimator.fit(*blobs())
+        estimator.fit(*examples(estimator))
     before, (spoil, message) = pickle.dumps(estimator), BAD_DATA[fault]
     with pytest.raises((ValueError, TypeError), match=message):
-        estimator.fit(*spoil(*blobs(n_columns=7)))
+        estimator.fit(*spoil(*examples(estimator, n_columns=7)))
     assert pickle.dumps(estimator) == before
 
 
 @pytest.mark.parametrize("value", [-1, np.nan, np.inf, "nonsense", [1, 2]], ids=repr)
+@over(ESTIMATORS + WRAPPERS)
 def test_every_parameter_refuses_nonsense_by_name(estimator, value):
-    valid = {"n_iter_no_change": np.inf}
+    valid = {"n_iter_no_change": np.inf, "n_jobs": -1}
     if not isinstance(estimator, RecurrentRegressor):
         valid["hidden_layer_sizes"] = [1, 2]
-    for name in estimator.get_params():
+    for name in estimator.get_params(deep=False):
         if valid.get(name) == value:
             continue
         model = clone(estimator).set_params(**{name: value})
         with pytest.raises((ValueError, TypeError), match=name):
-            model.fit(*blobs())
+            model.fit(*examples(estimator))
         assert not [attribute for attribute in vars(model) if attribute.endswith("_")]
 
 
 @pytest.mark.parametrize(
     ("scale", "shift"), [(1e6, 0), (1e-6, 0), (1e150, 0), (1e-150, 0), (1, 1e8)]
 )
+@over([model for model in ESTIMATORS if not isinstance(model, pac.LeastDisagreementClassifier)])
 def test_units_and_offsets_change_nothing(estimator, scale, shift):
-    X, y = blobs(300)
+    X, y = examples(estimator, 300)
     expected = outputs(clone(estimator).fit(X[:200], y[:200]), X[200:])
     X = X * scale + shift
     actual = outputs(estimator.fit(X[:200], y[:200]), X[200:])
@@ -245,27 +277,30 @@ def test_units_and_offsets_change_nothing(estimator, scale, shift):
 
 @pytest.mark.parametrize("n_columns", [5, 100])
 def test_constant_repeated_and_surplus_columns(estimator, n_columns):
-    X, y = blobs(60, n_columns)
+    X, y = examples(estimator, 60, n_columns)
     X = np.column_stack([X, X[:, 0], np.full(60, 0.1)])
     estimator.fit(X, y)
     names = [name for name in dir(estimator) if name.endswith("_") and name[0] != "_"]
+    names = set(names) - {"rules_", "clauses_", "conditions_"}
     for value in *(getattr(estimator, name) for name in names), outputs(estimator, X):
         parts = list(value.values()) if isinstance(value, dict) else value
         for array in parts if isinstance(parts, list) else [parts]:
             assert np.asarray(array).dtype.kind in "OU" or np.isfinite(array).all()
 
 
+@over(ITERATIVE)
 def test_the_iteration_cap_warns_with_advice(estimator):
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
-        estimator.set_params(max_iter=2).fit(*blobs())
+        estimator.set_params(max_iter=2).fit(*examples(estimator))
     assert estimator.n_iter_ == 2 * getattr(estimator, "n_passes", 1)
 
 
 @pytest.mark.parametrize(
     "seed", [lambda: 3, lambda: np.random.default_rng(3), lambda: np.random.RandomState(3)]
 )
+@over(ITERATIVE)
 def test_the_same_seed_gives_the_same_result(estimator, seed):
-    X, y = blobs()
+    X, y = examples(estimator)
     if not is_network(estimator):
         estimator.set_params(init="random")
     models = [clone(estimator).set_params(random_state=s).fit(X, y) for s in (seed(), seed(), 4)]
@@ -276,17 +311,19 @@ def test_the_same_seed_gives_the_same_result(estimator, seed):
 
 def test_the_thread_count_changes_nothing(estimator, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "5")  # Allows more threads than CPUs.
-    X, y = blobs(4000, 40, 5, spread=0.5)
+    X, y = examples(estimator, 4000, 40, 5, spread=0.5)
     results = []
     for n_threads in 1, 2, 5:
         with threadpool_limits(n_threads, "openmp"):
-            results.append(outputs(estimator.fit(X, y), X) | {"n_iter": estimator.n_iter_})
+            results.append(
+                outputs(estimator.fit(X, y), X) | {"n_iter": getattr(estimator, "n_iter_", 0)}
+            )
     assert_same(results[1], results[0])
     assert_same(results[2], results[0])
 
 
 def test_python_threads_do_not_disturb_each_other(estimator):
-    X, y = blobs(1500, 20, spread=0.5)
+    X, y = examples(estimator, 1500, 20, spread=0.5)
     shared = clone(estimator).fit(X, y)
 
     def job(start):
@@ -300,15 +337,14 @@ def test_python_threads_do_not_disturb_each_other(estimator):
     assert sorted(threadpool_info(), key=str) == sorted(pools, key=str)
 
 
+@over(ESTIMATORS + WRAPPERS)
 def test_a_pickle_continues_as_if_never_stopped(estimator):
-    X, y = blobs()
-    if "warm_start" in estimator.get_params():
-        estimator.set_params(warm_start=True)
-    stored = pickle.dumps(estimator.set_params(tol=0.2).fit(X, y))
-    assert b"lt_fast._" not in stored
-    assert b"lmnn._" not in stored
-    assert b"neural._" not in stored
+    def with_options(model, **options):
+        return model.set_params(**{k: v for k, v in options.items() if k in model.get_params()})
+
+    X, y = examples(estimator)
+    stored = pickle.dumps(with_options(estimator, warm_start=True, tol=0.2).fit(X, y))
+    assert not re.search(rb"lt_fast(\.\w+)?\._", stored)
     loaded = pickle.loads(stored)
     assert_same(outputs(loaded, X), outputs(estimator, X))
-    continued = [outputs(model.set_params(tol=1e-3).fit(X, y), X) for model in (loaded, estimator)]
-    assert_same(*continued)
+    assert_same(*(outputs(with_options(m, tol=1e-3).fit(X, y), X) for m in (loaded, estimator)))

@@ -17,7 +17,7 @@ BLOCKS = {
 SCRIPTS = {path.name: path.read_text() for path in sorted(ROOT.glob("examples/*.py"))}
 
 
-@pytest.mark.parametrize("topic", ["experts", "lmnn", "neural", "rademacher"])
+@pytest.mark.parametrize("topic", sorted(set(lt_fast.__all__) - {"show_config"}))
 def test_docstrings(topic):
     module, runner = getattr(lt_fast, topic), doctest.DocTestRunner()
     for name in module.__all__:

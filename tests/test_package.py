@@ -65,3 +65,4 @@ def test_the_demo_shows_a_gain_and_a_small_gap(python):
     assert "Rademacher: stumps" in shown
     assert "Weighted majority" in shown
     assert "Backpropagation" in shown
+    assert "if x17 and not x203 and x500: True" in shown

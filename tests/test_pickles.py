@@ -61,3 +61,15 @@ def test_stored_extensions_of_lmnn(build, path):
         assert_same(outputs(model, queries), expected, 1e-9)
     assert_allclose(trajectories.displacements([0.5]), moved)
     assert metric(X[0], X[1]) == pytest.approx(distance)
+
+
+@stored("pac")
+def test_stored_rules_and_oracles(build, path):
+    models, X, oracle, next_examples, results = pickle.loads(path.read_bytes())
+    for model, expected, text in models:
+        assert_same(outputs(model, X), expected, 1e-9)
+        assert text is None or model.describe() == text
+    for actual, expected in zip(oracle.draw(50), next_examples, strict=True):
+        assert_allclose(actual, expected)
+    for result, text in results:
+        assert repr(result) == text

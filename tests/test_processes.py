@@ -67,6 +67,8 @@ def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, shape, dela
         "lmnn.LMNN(diagonal=True).fit(X[:5000], np.arange(5000) % 2)",
         "lmnn.LMNN().fit(X[:4000, :30], X[:4000, 0] > 0, trajectories=drift)",
         "lmnn.LMNNClassifier(max_iter=0, tol=9).fit(X[:2000, :9], X[:2000, 0] > 0).energy(many)",
+        "pac.DecisionListClassifier(max_literals=2, max_thresholds=2).fit(X, X[:, :9].sum(1) > 0)",
+        "pac.run_trials(pac.ConjunctionClassifier(), pac.kearns_li(0.1)[0], 99, 0, n_trials=10**6)",
         "mlp(4, solver='lm').fit(X, X[:, 0])",
         "neural.RecurrentRegressor(1000, solver='rprop').fit(X, X[:, 0])",
     ],
@@ -76,7 +78,7 @@ def test_ctrl_c_stops_other_work_promptly(python, call):
         f"""
         import os, signal, threading, time
         import numpy as np
-        from lt_fast import lmnn, neural
+        from lt_fast import lmnn, neural, pac
         from lt_fast.experts import Aggregator, WeightedMajority, best_convex, best_sequence
         from lt_fast.rademacher import Intervals, estimate, exact
 
@@ -109,6 +111,7 @@ def test_a_forked_child_finishes(python):
     python("""
         import os, signal
         import numpy as np
+        from lt_fast import pac
         from lt_fast.experts import Aggregator, WeightedMajority
         from lt_fast.lmnn import LMNNClassifier, MultiMetricLMNNClassifier, Trajectories
         from lt_fast.neural import MLPClassifier
@@ -121,6 +124,7 @@ def test_a_forked_child_finishes(python):
             energy = LMNNClassifier(rule="energy").fit(X[:600], y[:600], trajectories=drift)
             labels += energy.predict(X).tolist()
             labels += MLPClassifier(random_state=0).fit(X, y).predict(X).tolist()
+            labels += pac.DecisionListClassifier().fit(X, X[:, :3].sum(1) > 0).predict(X).tolist()
             votes = WeightedMajority().run(np.tile(X > 0, (50, 1)), np.tile(y > 0, 50)).tolist()
             mixed = Aggregator().run(np.tile(X, (50, 1)), np.tile(y, 50)).tolist()
             return labels, exact(X[:22]), estimate(X, random_state=0), votes, mixed

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -11,19 +12,19 @@ FLOATS = [np.float64, np.float32]
 
 
 def check_training_rows(
-    estimator: Any, X: ArrayLike, y: Any, reset: bool
+    estimator: Any, X: ArrayLike, y: Any, reset: bool, **options: Any
 ) -> tuple[NDArray, NDArray]:
-    """X as a float array, and y as a vector of its own type."""
+    """X as a float array, unless `check_array`'s options differ, and y as a vector of its type."""
     # scikit-learn would turn pandas' nullable integers and booleans into floats.
     y = y.to_numpy() if hasattr(y, "to_numpy") else y
-    for_X = {"dtype": FLOATS, "ensure_min_samples": 0}
+    for_X = {"dtype": FLOATS, "ensure_min_samples": 0, **options}
     for_y = {"dtype": None, "ensure_min_samples": 0, "ensure_2d": False}
     rows, y = validate_data(estimator, X, y, reset=reset, validate_separately=(for_X, for_y))
     y = column_or_1d(y, warn=True)
-    if not len(rows):
+    if not rows.shape[0]:
         raise ValueError("X has no rows.")
-    if len(rows) != len(y):
-        raise ValueError(f"X has {len(rows)} rows, but y has {len(y)}.")
+    if rows.shape[0] != len(y):
+        raise ValueError(f"X has {rows.shape[0]} rows, but y has {len(y)}.")
     return rows, y
 
 
@@ -34,6 +35,7 @@ def check_classes(y: NDArray) -> tuple[NDArray, NDArray]:
         present = np.bincount(y) > 0
         return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present) - 1)[y]
     try:
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         return np.unique(y, return_inverse=True)
     except TypeError as error:

@@ -50,6 +50,12 @@ def check_verbose(value: Any) -> bool:
     return bool(value)
 
 
+def check_jobs(value: Any) -> int | None:
+    if value is not None and (not isinstance(value, Integral) or not value):
+        raise ValueError(f"n_jobs must be None, or an integer other than 0; got {value!r}.")
+    return None if value is None else int(value)
+
+
 def check_callback(value: Any) -> Callable | None:
     if value is not None and not callable(value):
         raise TypeError(f"callback must be callable or None; got {value!r}.")

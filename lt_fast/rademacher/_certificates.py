@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lt_fast._core.tails import binomial_interval, kl_interval
 from lt_fast._core.validation import (
     Seed,
     check_integer,
@@ -23,7 +24,6 @@ from lt_fast.rademacher._estimate import exact_if_quick
 from lt_fast.rademacher._matrix import Matrix
 from lt_fast.rademacher._ordered import Ordered
 from lt_fast.rademacher._protocol import BuiltIn, FunctionClass, public
-from lt_fast.rademacher._tails import binomial_interval, kl_interval
 
 CERTIFICATE_DRAWS = 256
 

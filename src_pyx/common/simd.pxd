@@ -6,6 +6,7 @@ cdef extern from "common/simd.h" nogil:
     ctypedef signed char vchar
     ctypedef unsigned char vbyte
     ctypedef short vshort
+    ctypedef unsigned long long vword
     ctypedef float vfloat
     ctypedef double vdouble
     ctypedef float qfloat

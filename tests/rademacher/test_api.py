@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LinearRegression
 
+from lt_fast._core.tails import binomial_interval
 from lt_fast.rademacher import (
     EstimatorClass,
     Intervals,
@@ -31,7 +32,6 @@ from lt_fast.rademacher import (
     uniform_bound,
     worst_case,
 )
-from lt_fast.rademacher._tails import binomial_interval
 from tests.rademacher.test_classes import Columns
 from tests.reference import rademacher as reference
 

@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import rel_entr
 from scipy.stats import binom, norm
 
+from lt_fast._core.tails import binomial_interval, kl_interval
 from lt_fast.rademacher import (
     Intervals,
     KernelClass,
@@ -22,7 +23,6 @@ from lt_fast.rademacher import (
     uniform_bound,
 )
 from lt_fast.rademacher._interval import Moments, half_width
-from lt_fast.rademacher._tails import binomial_interval, kl_interval
 
 TRIALS = 1000
 # A large delta makes a flaw visible; the default is run as well.

@@ -1,0 +1,6 @@
+from numpy.typing import NDArray
+
+def count_subsets(
+    bits: NDArray, subsets: NDArray, masks: NDArray, counts: NDArray, n_threads: int
+) -> None: ...
+def first_terms(bits: NDArray, terms: NDArray, out: NDArray, n_threads: int) -> None: ...

@@ -1,0 +1,6 @@
+from numpy.typing import NDArray
+
+def extend_basis(
+    equations: NDArray, basis: NDArray, pivots: NDArray, rank: int
+) -> tuple[int, int]: ...
+def substitute(basis: NDArray, pivots: NDArray, solution: NDArray) -> None: ...

@@ -1,0 +1,111 @@
+"""What the classifiers on packed variables share."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lt_fast._core.estimators import check_training_rows, check_two_classes, is_plain_table
+from lt_fast._core.state import all_or_nothing
+from lt_fast.pac._bits import (
+    DTYPES,
+    Condition,
+    Variables,
+    choose_variables,
+    pack_flags,
+    survey,
+)
+
+
+def class_masks(y: NDArray, only_two: bool) -> tuple[NDArray, NDArray]:
+    """The classes, and the packed rows of each."""
+    if y.dtype.kind in "biu":
+        # Sorting the labels would take longer than the fit.
+        ends = np.array([y.min(), y.max()])
+        members = y == ends[:, None]
+        if np.count_nonzero(members) == len(y):
+            return ends, pack_flags(members)
+    classes, labels = check_two_classes(y, "y")
+    if only_two:
+        refuse_many_classes(classes)
+    return classes, np.stack([pack_flags(labels == label) for label in range(len(classes))])
+
+
+def refuse_many_classes(classes: NDArray) -> None:
+    if len(classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported, but y holds {len(classes)} classes."
+        )
+
+
+def readable(X: NDArray) -> NDArray:
+    return X if X.flags.forc and X.flags.aligned else np.array(X, order="C")
+
+
+class PackedClassifier(ClassifierMixin, BaseEstimator):
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from the rows of X and their labels."""
+        with all_or_nothing(self):
+            self._check_parameters()
+            rows, y = check_training_rows(self, X, y, True, dtype=DTYPES, ensure_all_finite=False)
+            self.classes_, masks = class_masks(y, not get_tags(self).classifier_tags.multi_class)
+            self._learn(readable(rows), masks)
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """The label of each row."""
+        if not (is_plain_table(self, X) and X.dtype in DTYPES):  # type: ignore[union-attr]
+            check_is_fitted(self)
+            X = validate_data(self, X, reset=False, dtype=DTYPES, ensure_all_finite=False)
+        rows = readable(np.asarray(X))
+        if rows.dtype.kind == "f" and (rows.size > 2**16 or not np.isfinite(rows).all()):
+            survey(rows)
+        return self._decide(rows)
+
+    def _check_parameters(self) -> None:
+        pass
+
+    def _learn(self, X: NDArray, masks: NDArray) -> None:
+        raise NotImplementedError
+
+    def _decide(self, X: NDArray) -> NDArray:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class RuleClassifier(PackedClassifier):
+    """One that can be written out."""
+
+    def describe(self, feature_names: Any = None) -> str:
+        """The rule as text, with these names, or else those seen in `fit`, or x0, x1 and so on."""
+        check_is_fitted(self)
+        if feature_names is None:
+            unnamed = [f"x{column}" for column in range(self.n_features_in_)]
+            feature_names = getattr(self, "feature_names_in_", unnamed)
+        names = [str(name) for name in feature_names]
+        if len(names) != self.n_features_in_:
+            raise ValueError(
+                f"feature_names must hold {self.n_features_in_} names; got {len(names)}."
+            )
+        return self._describe(names)
+
+    def _describe(self, names: list[str]) -> str:
+        raise NotImplementedError
+
+    def _phrase(self, condition: Condition, names: list[str]) -> str:
+        column, relation, threshold = condition
+        if self._is_flag[column]:
+            return names[column] if relation == ">" else f"not {names[column]}"
+        return f"{names[column]} {relation} {threshold:.{7 if abs(threshold) < 1e4 else 15}g}"
+
+    def _choose_variables(self, X: NDArray, max_thresholds: int) -> tuple[Variables, NDArray]:
+        ranges = survey(X)
+        self._is_flag = (ranges.low == 0) & (ranges.high == 1) & ~ranges.has_more
+        return choose_variables(X, ranges, max_thresholds)

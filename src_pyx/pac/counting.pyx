@@ -1,0 +1,145 @@
+"""Counts and decisions on packed variables.
+
+Not every vector unit counts bits. Carry-save adders, which are plain logic, reduce eight vectors to
+one whose bits are worth eight, and only that one is counted a word at a time.
+"""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from common.checks cimport require
+from common.simd cimport VECTOR_BYTES, count_bits, lowest_bit, vword
+
+cdef enum:
+    LANES = VECTOR_BYTES // 8
+    BLOCK = 256  # Words. A block of some hundred variables fits the second-level cache.
+
+
+cdef inline vword carry_of(vword* total, vword a, vword b) noexcept nogil:
+    cdef vword either = total[0] ^ a, carry = (total[0] & a) | (either & b)
+    total[0] = either ^ b
+    return carry
+
+
+cdef inline vword carry_of_four(
+    vword* ones, vword* twos, const vword* a, const vword* b
+) noexcept nogil:
+    cdef vword first = carry_of(ones, a[0] & b[0], a[1] & b[1])
+    cdef vword second = carry_of(ones, a[2] & b[2], a[3] & b[3])
+    return carry_of(twos, first, second)
+
+
+cdef inline int64_t ones_in(vword v) noexcept nogil:
+    cdef uint64_t[LANES] words
+    cdef int64_t total = 0
+    cdef int lane
+    (<vword*>words)[0] = v
+    for lane in range(LANES):
+        total += count_bits(words[lane])
+    return total
+
+
+cdef inline int64_t count_common(
+    const uint64_t* a, const uint64_t* b, Py_ssize_t n_words
+) noexcept nogil:
+    cdef Py_ssize_t n_groups = n_words // (8 * LANES), i
+    cdef int64_t total = 0
+    cdef vword ones, twos, fours, first, second
+    if n_groups:
+        ones = twos = fours = (<vword*>a)[0] & 0
+        for i in range(n_groups):
+            first = carry_of_four(&ones, &twos, <vword*>a + 8 * i, <vword*>b + 8 * i)
+            second = carry_of_four(&ones, &twos, <vword*>a + 8 * i + 4, <vword*>b + 8 * i + 4)
+            total += ones_in(carry_of(&fours, first, second))
+        total = 8 * total + 4 * ones_in(fours) + 2 * ones_in(twos) + ones_in(ones)
+    for i in range(n_groups * 8 * LANES, n_words):
+        total += count_bits(a[i] & b[i])
+    return total
+
+
+cdef inline bint same_rest(const Py_ssize_t[:, ::1] subsets, Py_ssize_t subset) noexcept nogil:
+    cdef Py_ssize_t member
+    for member in range(1, subsets.shape[1]):
+        if subsets[subset, member] != subsets[subset - 1, member]:
+            return False
+    return True
+
+
+cdef void count_some(
+    const uint64_t[:, ::1] bits, const Py_ssize_t[:, ::1] subsets, Py_ssize_t first,
+    Py_ssize_t stop, const uint64_t[:, ::1] masks, int64_t[:, :] counts,
+) noexcept nogil:
+    """The mask and all members but the first are multiplied once for a run that shares them."""
+    cdef uint64_t[BLOCK + 8] room
+    cdef uint64_t* rest = &room[-<size_t>&room[0] % 64 // 8]  # On a cache line.
+    cdef const uint64_t* other
+    cdef Py_ssize_t block, start, length, subset, member, mask, i
+    for mask in range(masks.shape[0]):
+        for subset in range(first, stop):
+            counts[mask, subset] = 0
+    for block in range((bits.shape[1] + BLOCK - 1) // BLOCK):
+        start = block * BLOCK
+        length = min(<Py_ssize_t>BLOCK, bits.shape[1] - start)
+        for mask in range(masks.shape[0]):
+            for subset in range(first, stop):
+                if subset == first or not same_rest(subsets, subset):
+                    memcpy(rest, &masks[mask, start], 8 * length)
+                    for member in range(1, subsets.shape[1]):
+                        other = &bits[subsets[subset, member], start]
+                        for i in range(length):
+                            rest[i] &= other[i]
+                counts[mask, subset] += count_common(&bits[subsets[subset, 0], start], rest, length)
+
+
+cdef int require_below(const Py_ssize_t[:, ::1] indices, Py_ssize_t limit) except -1:
+    cdef Py_ssize_t i, j
+    cdef bint fit = True
+    for i in range(indices.shape[0]):
+        for j in range(indices.shape[1]):
+            fit &= <size_t>indices[i, j] < <size_t>limit
+    return require(fit, "indices of variables")
+
+
+def count_subsets(
+    const uint64_t[:, ::1] bits, const Py_ssize_t[:, ::1] subsets, const uint64_t[:, ::1] masks,
+    int64_t[:, :] counts, int n_threads,
+):
+    """counts[m, s] = the rows of mask m in which all the variables of subset s are set."""
+    cdef Py_ssize_t n = subsets.shape[0], item
+    # Single variables stream best a few at a time. Larger subsets share their blocks in the cache.
+    cdef Py_ssize_t size = 16 if subsets.shape[1] == 1 else 1 + n // max(n_threads, 1)
+    require(subsets.shape[1] > 0 and masks.shape[1] == bits.shape[1], "masks as long as variables")
+    require(counts.shape[0] == masks.shape[0] and counts.shape[1] == n, "a count for each pair")
+    require_below(subsets, bits.shape[0])
+    for item in prange((n + size - 1) // size, nogil=True, schedule="static",
+                       num_threads=n_threads):
+        count_some(bits, subsets, item * size, min(n, (item + 1) * size), masks, counts)
+
+
+def first_terms(
+    const uint64_t[:, ::1] bits, const Py_ssize_t[:, ::1] terms, Py_ssize_t[::1] out, int n_threads
+):
+    """out[i] = the first term that holds in row i, or the number of terms.
+
+    Literal 2v is variable v, and 2v + 1 its negation.
+    """
+    cdef Py_ssize_t n = out.shape[0], word, term, member, literal, i
+    cdef uint64_t left, caught
+    require(bits.shape[1] == (n + 63) // 64, "a word for 64 rows")
+    require_below(terms, 2 * bits.shape[0])
+    for word in prange(bits.shape[1], nogil=True, schedule="static", num_threads=n_threads):
+        left = ~0ULL >> max(0, 64 * word + 64 - n)
+        for i in range(64 * word, min(n, 64 * word + 64)):
+            out[i] = terms.shape[0]
+        for term in range(terms.shape[0]):
+            caught = left
+            for member in range(terms.shape[1]):
+                literal = terms[term, member]
+                caught = caught & (bits[literal >> 1, word] ^ -<uint64_t>(literal & 1))
+            left = left ^ caught
+            while caught:
+                out[64 * word + lowest_bit(caught)] = term
+                caught = caught & (caught - 1)
+            if not left:
+                break
