@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from lt_fast._core.config import show_config
 
 if TYPE_CHECKING:
-    from lt_fast import experts, lmnn, neural, pac, rademacher
+    from lt_fast import experts, features, lmnn, neural, pac, rademacher
 
 __version__ = "0.4.0"
-__all__ = ["experts", "lmnn", "neural", "pac", "rademacher", "show_config"]
+__all__ = ["experts", "features", "lmnn", "neural", "pac", "rademacher", "show_config"]
 
 
 def __getattr__(name: str) -> ModuleType:

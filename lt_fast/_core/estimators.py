@@ -12,15 +12,15 @@ FLOATS = [np.float64, np.float32]
 
 
 def check_training_rows(
-    estimator: Any, X: ArrayLike, y: Any, reset: bool, **options: Any
+    estimator: Any, X: ArrayLike, y: Any, reset: bool, *, is_flat: bool = True, **options: Any
 ) -> tuple[NDArray, NDArray]:
-    """X as a float array, unless `check_array`'s options differ, and y as a vector of its type."""
+    """X as a float array, unless `check_array`'s options differ, and y in its own type."""
     # scikit-learn would turn pandas' nullable integers and booleans into floats.
     y = y.to_numpy() if hasattr(y, "to_numpy") else y
     for_X = {"dtype": FLOATS, "ensure_min_samples": 0, **options}
     for_y = {"dtype": None, "ensure_min_samples": 0, "ensure_2d": False}
     rows, y = validate_data(estimator, X, y, reset=reset, validate_separately=(for_X, for_y))
-    y = column_or_1d(y, warn=True)
+    y = column_or_1d(y, warn=True) if is_flat else y
     if not rows.shape[0]:
         raise ValueError("X has no rows.")
     if rows.shape[0] != len(y):
@@ -71,9 +71,14 @@ def is_plain_table(estimator: Any, X: Any) -> bool:
     )
 
 
-def check_new_rows(estimator: Any, X: Any) -> NDArray:
+def check_new_rows(estimator: Any, X: Any, **options: Any) -> NDArray:
     """X as a float array that suits the fitted estimator."""
-    if is_plain_table(estimator, X) and X.dtype in FLOATS and np.isfinite(X).all():
+    if (
+        is_plain_table(estimator, X)
+        and X.dtype in FLOATS
+        and X.flags.aligned
+        and np.isfinite(X).all()
+    ):
         return X
     check_is_fitted(estimator)
-    return validate_data(estimator, X, reset=False, dtype=FLOATS)
+    return validate_data(estimator, X, reset=False, dtype=FLOATS, **options)

@@ -18,13 +18,19 @@ def binomial_interval(counts: NDArray, n_samples: int, delta: float) -> tuple[ND
     return np.fmax(lower, 0)[places], np.fmin(upper, 1)[places]
 
 
-def kl_interval(means: NDArray, n_samples: int, delta: float) -> tuple[NDArray, NDArray]:
+def wilson_bound(counts: NDArray, sizes: NDArray, z: float) -> NDArray:
+    """The share that is z standard errors above that seen. It is only approximate, but quick."""
+    spread = z * np.sqrt(counts * ((sizes - counts) / np.maximum(sizes, 1)) + z * z / 4)
+    return (counts + z * z / 2 + spread) / (sizes + z * z)
+
+
+def kl_interval(means: NDArray, n_samples: int | NDArray, delta: float) -> tuple[NDArray, NDArray]:
     """All q with n_samples * KL(mean, q) <= log(1 / delta): Chernoff's bound, inverted."""
     level = -log(delta) / n_samples
     return 1 - _kl_upper(1 - means, level), _kl_upper(means, level)
 
 
-def _kl_upper(means: NDArray, level: float) -> NDArray:
+def _kl_upper(means: NDArray, level: float | NDArray) -> NDArray:
     # The divergence is convex in t = -log(1 - q), so Newton's steps from above stay above the root.
     p = np.clip(means, 1e-300, 1 - 2**-53)
     budget = level - p * np.log(p) - (1 - p) * np.log1p(-p)

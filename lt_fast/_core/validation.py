@@ -146,6 +146,19 @@ def check_table(data: Any, name: str, *, column_ok: bool = False) -> NDArray:
     return array
 
 
+def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> NDArray | None:
+    if weights is None:
+        return None
+    array = check_finite(check_numbers(weights, name), name).astype(float)
+    if not array.ndim:
+        array = np.full(n_rows, array)
+    if array.shape != (n_rows,):
+        raise ValueError(f"{name} must have shape ({n_rows},); got {array.shape}.")
+    if array.min() < 0:
+        raise ValueError(f"{name} must not be negative; got {array.min()}.")
+    return array
+
+
 def column_names(data: Any) -> tuple | None:
     return tuple(data.columns) if hasattr(data, "columns") else None
 

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from lt_fast._core.validation import check_finite, check_numbers
-
 # A C-contiguous array, or a CSR array or matrix in canonical form.
 Inputs = Any
 
@@ -43,16 +41,3 @@ def refuse_non_finite(X: Inputs, name: str = "X") -> None:
 
 def divergence(advice: str) -> ValueError:
     return ValueError(f"Training diverged: the loss is not finite. {advice}, or scale the data.")
-
-
-def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> NDArray | None:
-    if weights is None:
-        return None
-    array = check_finite(check_numbers(weights, name), name).astype(float)
-    if not array.ndim:
-        array = np.full(n_rows, array)
-    if array.shape != (n_rows,):
-        raise ValueError(f"{name} must have shape ({n_rows},); got {array.shape}.")
-    if array.min() < 0:
-        raise ValueError(f"{name} must not be negative; got {array.min()}.")
-    return array

@@ -14,10 +14,10 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from lt_fast._core.state import all_or_nothing, public_in
-from lt_fast._core.validation import check_flag, check_integer, check_table
+from lt_fast._core.validation import check_flag, check_integer, check_table, check_weights
 from lt_fast.neural._estimator import Data, NetworkEstimator, can_stream
 from lt_fast.neural._examples import Examples
-from lt_fast.neural._inputs import as_inputs, check_weights
+from lt_fast.neural._inputs import as_inputs
 from lt_fast.neural._layout import check_sizes
 from lt_fast.neural._targets import flat_if_single, real_targets
 

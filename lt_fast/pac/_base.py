@@ -52,18 +52,22 @@ class PackedClassifier(ClassifierMixin, BaseEstimator):
             self._check_parameters()
             rows, y = check_training_rows(self, X, y, True, dtype=DTYPES, ensure_all_finite=False)
             self.classes_, masks = class_masks(y, not get_tags(self).classifier_tags.multi_class)
-            self._learn(readable(rows), masks)
+            self._learn(self._shown(X, readable(rows)), masks)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray:
         """The label of each row."""
-        if not (is_plain_table(self, X) and X.dtype in DTYPES):  # type: ignore[union-attr]
+        rows: Any = X
+        if not (is_plain_table(self, X) and rows.dtype in DTYPES):
             check_is_fitted(self)
-            X = validate_data(self, X, reset=False, dtype=DTYPES, ensure_all_finite=False)
-        rows = readable(np.asarray(X))
+            rows = validate_data(self, X, reset=False, dtype=DTYPES, ensure_all_finite=False)
+        rows = readable(rows)
         if rows.dtype.kind == "f" and (rows.size > 2**16 or not np.isfinite(rows).all()):
             survey(rows)
-        return self._decide(rows)
+        return self._decide(self._shown(X, rows))
+
+    def _shown(self, given: Any, rows: NDArray) -> Any:
+        return rows
 
     def _check_parameters(self) -> None:
         pass
@@ -101,11 +105,13 @@ class RuleClassifier(PackedClassifier):
 
     def _phrase(self, condition: Condition, names: list[str]) -> str:
         column, relation, threshold = condition
-        if self._is_flag[column]:
+        low, high, has_more = self._ranges[:, column]
+        if (low, high, has_more) == (0, 1, False):
             return names[column] if relation == ">" else f"not {names[column]}"
-        return f"{names[column]} {relation} {threshold:.{7 if abs(threshold) < 1e4 else 15}g}"
+        digits = 7 + int(np.log10(max(1, abs(threshold) / (high - low))))
+        return f"{names[column]} {relation} {threshold:.{min(digits, 17)}g}"
 
     def _choose_variables(self, X: NDArray, max_thresholds: int) -> tuple[Variables, NDArray]:
         ranges = survey(X)
-        self._is_flag = (ranges.low == 0) & (ranges.high == 1) & ~ranges.has_more
+        self._ranges = np.array(ranges)
         return choose_variables(X, ranges, max_thresholds)

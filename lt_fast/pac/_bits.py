@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import assert_all_finite
 
+from lt_fast._core.cuts import midpoints
 from lt_fast._core.memory import aligned
 from lt_fast._core.tall import row_batches
 from lt_fast._core.threads import COPY_COST, threads_for
@@ -15,8 +16,6 @@ from lt_fast._kernels.pac import counting, packing
 Condition = tuple[int, str, float]
 # What the kernels read in place. Other types become the first.
 DTYPES = [np.float64, np.float32, np.int64, np.uint8, np.int8, np.bool_]
-# Rows that place the thresholds of a column with many values.
-QUANTILE_ROWS = 8192
 # Counting the bits of one word takes about as long as this many multiply-adds.
 WORD_COST = 8
 # Fetching one entry from a row takes about as long as transposing this many bytes of it.
@@ -64,9 +63,14 @@ def survey(X: NDArray) -> Ranges:
     return Ranges(low, high, thirds.any(axis=0) | ((low < ends) & (ends < high)).any(axis=0))
 
 
-def midpoints(below: NDArray, above: NDArray) -> NDArray:
-    middle = below / 2 + above / 2
-    return np.where(middle < above, np.maximum(middle, below), below)
+def _gaps(counts: NDArray, n_quantiles: int) -> NDArray:
+    """Where to cut sorted values: at quantiles, and then ever farther into both tails."""
+    # A value that fills many quantiles uses up only one.
+    ranks = np.minimum(counts, counts.sum() / (n_quantiles + 1)).cumsum()
+    step = ranks[-1] / (n_quantiles + 1)
+    tail = step / 4.0 ** np.arange(1, np.log(step / 4) / np.log(4) * (n_quantiles > 1))
+    wanted = np.concatenate([step * np.arange(1, n_quantiles + 1), tail, ranks[-1] - tail])
+    return np.unique(np.minimum(np.searchsorted(ranks, wanted), len(counts) - 2))
 
 
 def choose_variables(X: NDArray, ranges: Ranges, max_thresholds: int) -> tuple[Variables, NDArray]:
@@ -75,24 +79,12 @@ def choose_variables(X: NDArray, ranges: Ranges, max_thresholds: int) -> tuple[V
     if not ranges.has_more.any():
         return Variables(np.arange(n_columns), thresholds), np.empty((0, 2), np.intp)
     cuts, is_discrete = list(thresholds[:, None]), np.zeros(n_columns, bool)
-    # The golden ratio spreads the rows evenly, and follows no period in them.
-    rows = np.arange(len(X))
-    if len(X) > QUANTILE_ROWS:
-        rows = np.sort(np.arange(QUANTILE_ROWS) * 0.6180339887498949 % 1 * len(X)).astype(np.intp)
-    sample = np.vstack([X[rows], ranges.low, ranges.high])
     for column in np.flatnonzero(ranges.has_more):
-        values, counts = np.unique(sample[:, column], return_counts=True)
-        if len(values) <= max_thresholds + 1 and len(rows) < len(X):
-            # The sample may have missed rare values, each of which can have a threshold.
-            values, counts = np.unique(X[:, column].astype(float), return_counts=True)
-        gaps = np.arange(len(values) - 1)
-        is_discrete[column] = len(gaps) <= max_thresholds
-        if not is_discrete[column]:
-            # A value that fills many quantiles uses up only one.
-            ranks = np.minimum(counts, counts.sum() / (max_thresholds + 1)).cumsum()
-            wanted = ranks[-1] * np.arange(1, max_thresholds + 1) / (max_thresholds + 1)
-            gaps = np.unique(np.minimum(np.searchsorted(ranks, wanted), gaps[-1]))
-        cuts[column] = midpoints(values[gaps], values[gaps + 1])
+        values, counts = np.unique(X[:, column].astype(float), return_counts=True)
+        is_discrete[column] = len(values) <= max_thresholds + 1
+        gaps = np.arange(len(values) - 1) if is_discrete[column] else _gaps(counts, max_thresholds)
+        if len(gaps):  # Large integers may all be one float.
+            cuts[column] = midpoints(values[gaps], values[gaps + 1])
     columns = np.arange(n_columns).repeat([len(cut) for cut in cuts])
     lower = np.flatnonzero((columns[1:] == columns[:-1]) & is_discrete[columns[1:]])
     return Variables(columns, np.concatenate(cuts)), np.column_stack([lower, lower + 1])

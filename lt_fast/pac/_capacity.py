@@ -16,7 +16,8 @@ class Capacity(NamedTuple):
         n_terms = count_terms(n_variables, max_literals)
         # A single literal is absent, plain or negated. A longer term is absent or present.
         units, states = (n_variables, 3) if max_literals == 1 else (n_terms, 2)
-        log_sets = units * log(states) + log(2)
+        # Three times as many cover both choices of the positive class, and the constants.
+        log_sets = units * log(states) + log(3)
         log_lists = lgamma(units + 1) + units * log(2 * states - 2) + 2
         return cls(units + 1, log_sets + log(n_terms), log_lists if is_list else log_sets)
 

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast._core.cuts import midpoints
 from lt_fast._core.tall import row_batches
 from lt_fast._core.threads import COPY_COST, threads_for
 from lt_fast._kernels.pac import counting
-from lt_fast.pac._bits import Condition, Variables, midpoints, pack, unpack
+from lt_fast.pac._bits import Condition, Variables, pack, unpack
 
 Conditions = tuple[Condition, ...]
 Rules = list[tuple[Conditions, int]]
@@ -40,6 +41,21 @@ def negated(conditions: Conditions) -> Conditions:
     return tuple((column, OPPOSITES[relation], limit) for column, relation, limit in conditions)
 
 
+def enclosing_variables(X: NDArray, masks: NDArray, columns: NDArray) -> Variables:
+    """Cuts just outside each class's values, where a conjunction without noise has its own."""
+    found, members = set(), [unpack(mask, len(X)) for mask in masks] if len(columns) else []
+    for column in columns.tolist():
+        values = X[:, column].astype(float)
+        for own in (values[rows] for rows in members):
+            low, high = own.min(), own.max()
+            below, above = values[values < low], values[values > high]
+            if len(below):
+                found.add((column, midpoints(below.max(), low).item()))
+            if len(above):
+                found.add((column, midpoints(high, above.min()).item()))
+    return as_variables(sorted(found))
+
+
 def sharper_variables(X: NDArray, masks: NDArray, rules: Rules, tried: Variables) -> Variables:
     """For each condition, the cut between the thresholds beside it that best suits its rule."""
     found, n_cuts = set(), np.bincount(tried.columns)
@@ -47,7 +63,7 @@ def sharper_variables(X: NDArray, masks: NDArray, rules: Rules, tried: Variables
         first = first_terms(X, [term for term, _ in rules])
     for place, (term, label) in enumerate(rules):
         for column, relation, threshold in (test for test in term if n_cuts[test[0]] > 1):
-            cuts = np.r_[-np.inf, tried.thresholds[tried.columns == column], np.inf]
+            cuts = np.unique(np.r_[-np.inf, tried.thresholds[tried.columns == column], np.inf])
             at, values = np.searchsorted(cuts, threshold), X[:, column].astype(float)
             rows = np.flatnonzero((values > cuts[at - 1]) & (values <= cuts[at + 1]))
             rows = rows[first[rows] >= place]

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
+from lt_fast._core.cuts import midpoints
 from lt_fast._core.state import public_in
 from lt_fast.pac._base import PackedClassifier
-from lt_fast.pac._bits import Ranges, Variables, count, midpoints, pack, sizes, survey, unpack
+from lt_fast.pac._bits import Ranges, Variables, count, pack, sizes, survey, unpack
 from lt_fast.pac._hypotheses import check_hypothesis, label_indices
 
 
@@ -28,9 +29,9 @@ class LeastDisagreementClassifier(PackedClassifier):
     Parameters
     ----------
     hypotheses : sequence of functions, optional
-        Each takes X, as an array, and gives labels or booleans. For a fitted model, pass its
-        `predict`. By default each column of X holds a hypothesis's votes, and says `classes_[1]`
-        where it is above `threshold_`.
+        Each takes X, as it was given, and returns labels or booleans. For a fitted model, pass
+        its `predict`. By default each column of X holds a hypothesis's votes, and says
+        `classes_[1]` where it is above `threshold_`.
 
     Attributes
     ----------
@@ -59,11 +60,16 @@ class LeastDisagreementClassifier(PackedClassifier):
             for hypothesis in self.hypotheses:
                 check_hypothesis(hypothesis, "Each of hypotheses")
 
+    def _shown(self, given: Any, rows: NDArray) -> Any:
+        if self.hypotheses is None:
+            return rows
+        survey(rows)
+        return given if hasattr(given, "columns") else np.asarray(given)
+
     def _learn(self, X: NDArray, masks: NDArray) -> None:
         if self.hypotheses is None:
             wrong = self._count_columns(X, masks)
         else:
-            survey(X)
             labels = unpack(masks[1], len(X))
             answers = (self._ask(index, X) for index in range(len(self.hypotheses)))
             wrong = np.array([np.count_nonzero(answer != labels) for answer in answers])

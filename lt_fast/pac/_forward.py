@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import _safe_indexing, check_array
@@ -31,12 +32,11 @@ def posterior(prior: NDArray, if_0: NDArray, if_1: NDArray) -> tuple[NDArray, ND
     return if_1 * prior / evidence, evidence
 
 
-def logistic_start(
-    model: LogisticRegression, X: Any, if_0: NDArray, if_1: NDArray, weight: float
+def ridge_logistic(
+    X: Any, if_0: NDArray, if_1: NDArray, ridge: float, has_intercept: bool
 ) -> NDArray:
-    """P(true 1) at the optimum under a ridge penalty, which spares nearly all of EM's refits."""
-    X, ridge = check_array(X, accept_sparse="csr", dtype=np.float64), 1 / (model.C * weight)
-    has_intercept = float(model.fit_intercept)
+    """P(true 1) for each row, under the best linear model."""
+    X = check_array(X, accept_sparse="csr", dtype=np.float64)
     if not sparse.issparse(X):
         X = X - has_intercept * X.mean(axis=0)
     squares = (X.multiply(X) if sparse.issparse(X) else X * X).T @ np.ones(X.shape[0])
@@ -62,21 +62,30 @@ def fit_forward(
     """EM: each row counts for both classes, by their posterior. Returns the number of refits."""
     (if_0, if_1), weight = likelihoods(labels, rates), 1 - rates.sum()
     if type(model) is LogisticRegression:
-        prior = logistic_start(model, X, if_0, if_1, weight)
+        # This start spares nearly all of the refits.
+        prior = ridge_logistic(X, if_0, if_1, 1 / (model.C * weight), model.fit_intercept)
     else:
         prior = np.full(len(labels), 0.5)
-    truth = posterior(prior, if_0, if_1)[0]
+    truth, n_iter, change = posterior(prior, if_0, if_1)[0], 0, np.inf
     twice = _safe_indexing(X, np.tile(np.arange(len(labels)), 2))
-    for n_iter in range(1, max_iter + 1):
+
+    def refit(fitted: Any) -> Any:
         shares = weight * np.append(1 - truth, truth)
-        model.fit(twice, classes.repeat(len(labels)), sample_weight=shares)
-        truth, before = posterior(model.predict_proba(X)[:, 1], if_0, if_1)[0], truth
-        if np.abs(truth - before).mean() <= tol:
-            return n_iter
-    warnings.warn(
-        f"The forward correction reached max_iter={max_iter}. Raise max_iter or tol, or use "
-        "method='threshold'.",
-        ConvergenceWarning,
-        stacklevel=4,
-    )
-    return max_iter
+        return fitted.fit(twice, classes.repeat(len(labels)), sample_weight=shares)
+
+    # Class weights distort probabilities, so they enter only once the posteriors are known.
+    is_weighted = getattr(model, "class_weight", None) is not None
+    plain = clone(model).set_params(class_weight=None) if is_weighted else model
+    while change > tol and n_iter < max_iter:
+        truth, before = posterior(refit(plain).predict_proba(X)[:, 1], if_0, if_1)[0], truth
+        change, n_iter = np.abs(truth - before).mean(), n_iter + 1
+    if is_weighted:
+        refit(model)
+    if change > tol:
+        warnings.warn(
+            f"The forward correction reached max_iter={max_iter}. Raise max_iter or tol, or use "
+            "method='threshold'.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return n_iter

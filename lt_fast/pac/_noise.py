@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from lt_fast._core.state import public_in
 from lt_fast._core.validation import Seed, check_probability, check_random_state, check_real
 from lt_fast.pac._distributions import FiniteDistribution, check_chances, coin_flips
+from lt_fast.pac._finite import LeastDisagreementClassifier
 from lt_fast.pac._hypotheses import indices_in
 from lt_fast.pac._oracles import Oracle, Tally, check_oracle
 
@@ -49,11 +50,13 @@ class ClassificationNoise(Noisy):
         `rate[k]` is the chance that a true `oracle.classes[k]` is flipped.
     """
 
-    model = "classification"
-
     def __init__(self, oracle: Oracle, rate: ArrayLike) -> None:
         super().__init__(oracle)
         self.rate = check_rates(rate, len(self.classes), "class")
+
+    def _model_for(self, learner: Any) -> tuple[str, float] | None:
+        is_covered = not np.ptp(self.rate) or isinstance(learner, LeastDisagreementClassifier)
+        return ("classification", self.rate.max()) if is_covered else None
 
     def _draw(self, n_samples: int, progress: Any) -> tuple[NDArray, NDArray]:
         X, labels = self.oracle._draw(n_samples, progress)
@@ -90,11 +93,13 @@ class AttributeNoise(Noisy):
     rate : float or array-like of shape (n_features,)
     """
 
-    model = "attribute"
-
     def __init__(self, oracle: Oracle, rate: ArrayLike) -> None:
         super().__init__(oracle)
         self.rate = check_rates(rate, self.n_features, "attribute")
+
+    def _model_for(self, learner: Any) -> tuple[str, float] | None:
+        is_covered = np.ptp(self.rate) <= getattr(learner, "rate_spread", 0)
+        return ("attribute", self.rate.max()) if is_covered else None
 
     def _draw(self, n_samples: int, progress: Any) -> tuple[NDArray, NDArray]:
         X, labels = self.oracle._draw(n_samples, progress)
@@ -114,7 +119,7 @@ class Attack:
     Attributes
     ----------
     X, y : ndarray
-        The examples that fell to it.
+        The examples that fell to it, with their true labels.
     oracle : Oracle
         The one underneath, with its `target`, `distribution` and `classes`.
     progress : object
@@ -153,8 +158,6 @@ class MaliciousNoise(Noisy):
         default the examples fall independently, as the guarantees assume.
     """
 
-    model = "malicious"
-
     def __init__(
         self,
         oracle: Oracle,
@@ -176,6 +179,9 @@ class MaliciousNoise(Noisy):
         other = super().spawn(random_state)
         other._in_burst = None
         return other
+
+    def _model_for(self, learner: Any) -> tuple[str, float] | None:
+        return ("malicious", self.rate) if self.burst_length is None else None
 
     def _victims(self, n_samples: int) -> NDArray:
         if self.burst_length is None or not self.rate:

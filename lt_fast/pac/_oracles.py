@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -59,7 +60,8 @@ class Oracle:
     0.25
     """
 
-    model = "noise-free"
+    _support: Tally | None
+    _frame: Callable | None
 
     def __init__(self, distribution: Callable, target: Any, random_state: Seed = None) -> None:
         if not callable(distribution):
@@ -67,16 +69,19 @@ class Oracle:
         self.distribution, self.target = distribution, check_hypothesis(target, "target")
         self.classes = np.asarray(getattr(target, "classes_", [False, True]))
         self._rng, self.n_drawn = check_random_state(random_state), 0
-        self._support = None
+        self._support, self._frame = None, None
         if (listed := getattr(distribution, "support", None)) is not None:
             self._support = Tally(listed[0], self._label(listed[0]), listed[1])
         self.n_features = self._rows(1, np.random.default_rng(0)).shape[1]
 
     @staticmethod
     def from_data(
-        X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None, random_state: Seed = None
+        X: Any, y: ArrayLike, weights: ArrayLike | None = None, random_state: Seed = None
     ) -> "Oracle":
-        """An oracle that draws the rows of a data set, with replacement, and their labels."""
+        """An oracle that draws the rows of a data set, with replacement, and their labels.
+
+        It has no `target`. If X is a pandas frame, so are the rows drawn and those of `error`.
+        """
         distribution = FiniteDistribution(X, weights)
         rows, chances = distribution.support
         classes, labels = check_two_classes(column_or_1d(y), "y")
@@ -85,6 +90,8 @@ class Oracle:
         oracle = Oracle(distribution, _nowhere, random_state)
         oracle.target, oracle.classes = None, classes
         oracle._support = Tally(rows, labels, chances)
+        if hasattr(X, "iloc"):
+            oracle._frame = partial(X._constructor, columns=X.columns)
         return oracle
 
     def draw(self, n_samples: int, progress: Any = None) -> tuple[NDArray, NDArray]:
@@ -96,13 +103,14 @@ class Oracle:
             )
         X, labels = self._draw(n_samples, progress)
         self.n_drawn += n_samples
-        return X, self.classes.take(labels)
+        return self._shown(X), self.classes.take(labels)
 
     def error(self, hypothesis: Any, n_test: int = 100_000) -> float:
         """The error on clean examples: exact if `is_exact`, or else that on `n_test` fresh ones."""
         check_hypothesis(hypothesis, "hypothesis")
         n_test, clean = check_integer(n_test, "n_test", at_least=1), self.clean
         parts = clean._tally(n_test) if clean._support is None else [clean._support]
+        parts = (part._replace(X=self._shown(part.X)) for part in parts)
         wrong = sum(count_disagreements(hypothesis, part, self.classes) for part in parts)
         return min(1.0, wrong if self.is_exact else wrong / n_test)
 
@@ -121,6 +129,13 @@ class Oracle:
         other = copy(self)
         other._rng, other.n_drawn = check_random_state(random_state), 0
         return other
+
+    def _shown(self, X: NDArray) -> Any:
+        return X if (frame := self.clean._frame) is None else frame(X)
+
+    def _model_for(self, learner: Any) -> tuple[str, float] | None:
+        """The model and the rate for `sample_size`, if its assumptions hold."""
+        return "noise-free", 0.0
 
     def _rows(self, n_samples: int, rng: np.random.Generator) -> NDArray:
         X = check_table(self.distribution(n_samples, rng), "distribution(n_samples, rng)")

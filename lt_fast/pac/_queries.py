@@ -1,5 +1,6 @@
 """Statistical queries, and answering them from noisy labels."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import column_or_1d
+from tqdm import tqdm
 
 from lt_fast._core.estimators import check_two_classes
 from lt_fast._core.state import public_in
@@ -20,6 +22,7 @@ from lt_fast._core.validation import (
     check_probability,
     check_real,
     check_table,
+    check_verbose,
 )
 from lt_fast.pac._base import refuse_many_classes
 from lt_fast.pac._oracles import PART_SIZE, Oracle, Tally, check_oracle, count_disagreements
@@ -187,10 +190,18 @@ class Denoised(Asked):
     """Answers as if the labels' signal, 1 - 2 rate, were the one guessed."""
 
     def __init__(
-        self, rounds: Rounds, tolerance: float, max_queries: int, signal: float, starts: range
+        self,
+        rounds: Rounds,
+        tolerance: float,
+        max_queries: int,
+        signal: float,
+        weakest: float,
+        starts: range,
     ) -> None:
         super().__init__(rounds, tolerance, max_queries)
-        self._rounds, self._signal, self._size = rounds, signal, starts.step
+        self._rounds, self._signal = rounds, signal
+        # A round has room for the weakest signal. A stronger one needs only the first part.
+        self._size = ceil(starts.step * min(1, weakest / signal) ** 2)
         self._starts = iter(starts)
 
     def _answer(self, function: Query) -> NDArray:
@@ -235,6 +246,7 @@ def learn_by_queries(
     epsilon: float = 0.05,
     delta: float = 0.05,
     max_queries: int = 10_000,
+    verbose: bool = False,
 ) -> Reduction:
     """Run any statistical-query learner on labels that are flipped at one unknown rate.
 
@@ -256,6 +268,7 @@ def learn_by_queries(
     epsilon, delta : float, default=0.05
     max_queries : int, default=10,000
         The most in one run.
+    verbose : bool, default=False
 
     Examples
     --------
@@ -282,8 +295,9 @@ def learn_by_queries(
         refuse_long_samples(examples, max(size, n_held_out), n_guesses)
     rounds, runs, failures = Rounds(examples), [], []
     starts = range(n_held_out, n_held_out + (max_queries + 1) * size, size)
-    for signal in np.geomspace(1, 1 - 2 * rate, n_guesses):
-        asked = Denoised(rounds, tolerance, max_queries, signal, starts)
+    signals = np.geomspace(1 - 2 * rate, 1, n_guesses)
+    for signal in tqdm(signals, "guesses") if check_verbose(verbose) else signals:
+        asked = Denoised(rounds, tolerance, max_queries, signal, signals[0], starts)
         try:
             runs.append((learner(asked), asked.n_queries))
         except TooFewRowsError:
@@ -296,19 +310,25 @@ def learn_by_queries(
     for part in rounds.sample(0, n_held_out):
         wrong += [count_disagreements(found, part, rounds.classes) for found, _ in runs]
     (hypothesis, n_queries), share = runs[wrong.argmin()], float(wrong.min() / n_held_out)
+    if share > rate + 2 * epsilon:
+        warnings.warn(
+            f"The best run contradicts {share:.0%} of the labels. Either the noise is above "
+            f"max_noise_rate={rate}, or the learner's error is well above epsilon.",
+            stacklevel=2,
+        )
     return Reduction(hypothesis, share, rounds.n_used, n_queries, n_guesses, len(failures))
 
 
 def _satisfies(true: NDArray, false: NDArray, X: NDArray) -> NDArray:
-    rows = np.asarray(X)
+    rows = np.asarray(X) > 0
     return np.logical_and(rows[:, true].all(axis=1), ~rows[:, false].any(axis=1))
 
 
 def conjunction_by_queries(oracle: Any) -> Callable[[NDArray], NDArray]:
-    """Kearns's learner of conjunctions of boolean columns, in 2 n_features queries.
+    """Kearns's learner of conjunctions, in 2 n_features queries. A column is true above 0.
 
     It keeps each literal that is seldom false in a positive row. Its error is at most
     `2 * max(n_features, 2) * oracle.tolerance`.
     """
-    harm = oracle.query(lambda X, y: np.hstack([X == 0, X != 0]) & y[:, None])
+    harm = oracle.query(lambda X, y: np.hstack([X <= 0, X > 0]) & y[:, None])
     return partial(_satisfies, *np.split(harm <= oracle.tolerance, 2))

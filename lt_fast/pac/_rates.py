@@ -7,17 +7,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import logit
 from sklearn.utils.validation import column_or_1d
 
 from lt_fast._core.estimators import check_classes
 from lt_fast._core.state import public_in
-from lt_fast._core.tails import binomial_interval, kl_interval
+from lt_fast._core.tails import binomial_interval, kl_interval, wilson_bound
 from lt_fast._core.validation import check_probability, check_real
 from lt_fast.pac._base import refuse_many_classes
 from lt_fast.pac._distributions import check_chances
+from lt_fast.pac._forward import likelihoods, posterior, ridge_logistic
 
 # The purest of many sets of rows is partly just lucky. A wide bound keeps the sets large.
 STANDARD_ERRORS = 6
+# The log-likelihood by which no noise must beat an estimated rate, and the rows that decide.
+LEAST_GAIN = 2
+MAX_CHECKED_ROWS = 20_000
 
 
 def check_noise_rates(noise_rates: Any) -> NDArray:
@@ -37,9 +42,8 @@ def purest_share(scores: NDArray, is_other: NDArray) -> tuple[float, float, int]
     """
     order = np.argsort(scores)
     sizes = 1 + np.flatnonzero(np.diff(scores[order], append=np.inf))
-    counts, z = is_other[order].cumsum()[sizes - 1], STANDARD_ERRORS
-    spread = z * np.sqrt(counts * (1 - counts / sizes) + z * z / 4)
-    upper = (counts + z * z / 2 + spread) / (sizes + z * z)
+    counts = is_other[order].cumsum()[sizes - 1]
+    upper = wilson_bound(counts, sizes, STANDARD_ERRORS)
     best = upper.argmin()
     return upper[best], counts[best] / sizes[best], sizes[best]
 
@@ -49,19 +53,33 @@ def estimate_rates(held_out_scores: list[NDArray], labels: NDArray) -> NDArray:
 
     It equals the rate where the set is of one class. So take the purest that any model finds.
     """
-    (_, rate_0, size_0), (_, rate_1, size_1) = (
-        min(purest_share(sign * scores, labels == other) for scores in held_out_scores)
-        for sign, other in ((1, 1), (-1, 0))
+    # By model, by class: the bound, the share and the size.
+    found = np.array(
+        [[purest_share(s, labels == 1), purest_share(-s, labels == 0)] for s in held_out_scores]
     )
-    variance_by_chance = labels.var() * (1 / size_0 + 1 / size_1)
-    if 1 - rate_0 - rate_1 <= 4 * np.sqrt(variance_by_chance):
+    bounds, rates, sizes = found[found[..., 0].argmin(axis=0), [0, 1]].T
+    if 1 - rates.sum() <= 4 * np.sqrt(labels.var() * (1 / sizes).sum()):
         warnings.warn(
             "The labels depend too little on X to estimate the noise rates, so none is corrected. "
             "Pass noise_rates, or more rows.",
             stacklevel=3,
         )
         return np.zeros(2)
-    return np.array([rate_0, rate_1])
+    is_first_weak = (bounds < found[0, :, 1]).any()
+    return rates.copy() if is_first_weak else supported_rates(rates, held_out_scores[0], labels)
+
+
+def supported_rates(rates: NDArray, scores: NDArray, labels: NDArray) -> NDArray:
+    """Noise makes a share level off. Zero replaces a rate if it fits the scores clearly better."""
+    step = 1 + len(labels) // MAX_CHECKED_ROWS
+    logits, labels = logit(scores[::step, None].astype(float).clip(1e-6, 1 - 1e-6)), labels[::step]
+
+    def merit(kept: tuple[int, ...]) -> float:
+        if_0, if_1 = likelihoods(labels, rates * kept)
+        evidence = posterior(ridge_logistic(logits, if_0, if_1, 0.01, True), if_0, if_1)[1]
+        return np.log(evidence).sum() + LEAST_GAIN * sum(kept)
+
+    return rates * max(product([1, 0], repeat=2), key=merit)
 
 
 @public_in("lt_fast.pac")
@@ -107,15 +125,13 @@ def clean_error(
     margin = check_real(rate_margin, "rate_margin")
     if rates.sum() + 2 * margin >= 1:
         raise ValueError(f"rate_margin={margin} lets the two rates sum to 1.")
-    seen, said = (column_or_1d(labels) for labels in (y_noisy, y_pred))
+    seen, said = _labels(y_noisy, "y_noisy"), _labels(y_pred, "y_pred")
     if len(seen) != len(said) or not len(seen):
         raise ValueError(
             f"y_noisy and y_pred need equal lengths above 0; got {len(seen)} and {len(said)}."
         )
-    if len({seen.dtype.kind in "OSU", said.dtype.kind in "OSU"}) > 1:
-        seen, said = (np.array(labels.tolist()) for labels in (seen, said))
-        if len({seen.dtype.kind in "OSU", said.dtype.kind in "OSU"}) > 1:
-            raise TypeError("y_noisy and y_pred must both hold text, or both numbers.")
+    if (seen.dtype.kind in "SU") != (said.dtype.kind in "SU"):
+        raise TypeError("y_noisy and y_pred must both hold text, or both numbers.")
     classes, labels = check_classes(np.concatenate([seen, said]))
     refuse_many_classes(classes)
     if len(classes) == 1 and rates[0] != rates[1]:
@@ -125,7 +141,24 @@ def clean_error(
     shifts = product([-margin, margin], repeat=2)
     ends = [_interval(counts, np.maximum(rates + shift, 0), delta)[1:] for shift in shifts]
     figures = _interval(counts, rates, delta)[0], np.min(ends), np.max(ends)
+    if figures[2] < 0 or figures[1] > 1:
+        warnings.warn(
+            "No clean error fits these labels at these rates, so the interval means nothing. "
+            "noise_rates is probably too high: lower it, or raise rate_margin.",
+            stacklevel=2,
+        )
+        figures = figures[0], 0, 1
     return CleanError(*np.clip(figures, 0, 1).tolist())
+
+
+def _labels(values: Any, name: str) -> NDArray:
+    try:
+        labels = column_or_1d(values)
+        if len(labels) and labels.dtype.kind not in "biu":
+            check_classes(labels)
+    except ValueError as error:
+        raise ValueError(f"{name} must hold one label for each row: {error}") from None
+    return np.array(labels.tolist()) if labels.dtype == object else labels
 
 
 def _interval(counts: NDArray, rates: NDArray, delta: float) -> NDArray:

@@ -12,44 +12,65 @@ from lt_fast._core.tails import kl_interval
 from lt_fast._core.validation import check_flag, check_integer, check_real
 from lt_fast.pac._base import RuleClassifier
 from lt_fast.pac._bits import Variables, count, pack, sizes
-from lt_fast.pac._conditions import Conditions, Rules, first_terms, negated, sharper_variables
-from lt_fast.pac._search import RuleList, Search
+from lt_fast.pac._conditions import (
+    Conditions,
+    Rules,
+    enclosing_variables,
+    first_terms,
+    negated,
+    sharper_variables,
+)
+from lt_fast.pac._search import RuleList, best_list
 from lt_fast.pac._terms import Terms, check_count
+
+# Rounds of moving the thresholds in use, each followed by a new search.
+MAX_SHARPENINGS = 3
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Searching(RuleClassifier):
     max_literals: int = 1
-    max_thresholds: int = 32
+    max_thresholds: int | None = None
     noise_tolerant: bool = True
 
     def _check_parameters(self) -> None:
-        super()._check_parameters()
         check_integer(self.max_literals, "max_literals", at_least=1)
-        check_integer(self.max_thresholds, "max_thresholds", at_least=1)
+        if self.max_thresholds is not None:
+            check_integer(self.max_thresholds, "max_thresholds", at_least=1)
         check_flag(self.noise_tolerant, "noise_tolerant")
 
-    def _search(self, X: NDArray, masks: NDArray, is_list: bool) -> tuple[Rules, int]:
+    def _search(self, X: NDArray, masks: NDArray, positives: list[int]) -> tuple[Rules, int]:
+        """A list's rules and default. Given the classes that may be positive, a conjunction's."""
+
         def in_columns(found: RuleList) -> Rules:
             return [(tuple(map(variables.condition, term)), label) for term, label in found.rules]
 
-        def search(bits: NDArray) -> tuple[RuleList, float]:
-            search = Search(Terms(bits, self.max_literals, pairs), masks, is_list)
-            return search.tolerant() if self.noise_tolerant else (search.purest(), 0)
+        def search() -> tuple[RuleList, float]:
+            terms = Terms(bits, self.max_literals, pairs)
+            return best_list(terms, masks, positives, self.noise_tolerant)
 
-        variables, pairs = self._choose_variables(X, self.max_thresholds)
+        n_quantiles = self.max_thresholds or (32 if self.max_literals == 1 else 4)
+        variables, pairs = self._choose_variables(X, n_quantiles)
+        if positives:
+            many = np.flatnonzero(np.bincount(variables.columns) > n_quantiles // 2 + 1)
+            variables = Variables(*map(np.append, variables, enclosing_variables(X, masks, many)))
         check_count(len(variables.columns), self.max_literals, len(masks))
-        found, price = search(bits := pack(X, variables))
+        bits = pack(X, variables)
+        found, price = search()
         # A cut that falls between two quantiles would otherwise be patched by further rules.
-        sharper = sharper_variables(X, masks, in_columns(found), variables)
-        if len(sharper.columns):
+        for _ in range(MAX_SHARPENINGS):
+            sharper = sharper_variables(X, masks, in_columns(found), variables)
+            if not len(sharper.columns):
+                break
             variables = Variables(*map(np.append, variables, sharper))
-            second = search(np.vstack([bits, pack(X, sharper)]))[0]
-            found = min(second, found, key=lambda rules: rules.cost(price))
+            bits, before = np.vstack([bits, pack(X, sharper)]), found.cost(price)
+            found = min(search()[0], found, key=lambda rules: rules.cost(price))
+            if found.cost(price) >= before:
+                break
         if found.n_errors and not self.noise_tolerant:
             raise ValueError(
-                f"No {'decision list' if is_list else 'conjunction'} agrees with every row. "
-                "Raise max_literals or max_thresholds, or set noise_tolerant=True."
+                f"No {'conjunction' if positives else 'decision list'} was found that agrees with "
+                "every row. Raise max_literals or max_thresholds, or set noise_tolerant=True."
             )
         self.disagreement_ = found.n_errors / len(X)
         return in_columns(found), found.default
@@ -60,13 +81,17 @@ class Clauses(RuleClassifier):
 
     pos_label: Any
     clauses_: list[Conditions]
+    _positive: int
 
-    def _positive_last(self, masks: NDArray) -> NDArray:
+    @property
+    def pos_label_(self) -> Any:
+        return self.classes_[self._positive]
+
+    def _possible_positives(self) -> list[int]:
         labels = self.classes_.tolist()
         if self.pos_label is not None and self.pos_label not in labels:
             raise ValueError(f"pos_label must be None or one of {labels}; got {self.pos_label!r}.")
-        self._positive = 1 if self.pos_label is None else labels.index(self.pos_label)
-        return masks[[1 - self._positive, self._positive]]
+        return [1, 0] if self.pos_label is None else [labels.index(self.pos_label)]
 
     def _decide(self, X: NDArray) -> NDArray:
         broken = [negated(clause) for clause in self.clauses_]
@@ -91,15 +116,17 @@ class ConjunctionClassifier(Clauses, Searching):
     ----------
     max_literals : int, default=1
         The most literals in a clause: the k of k-CNF.
-    max_thresholds : int, default=32
-        The thresholds first tried in a column with many values. Those used are then sharpened.
+    max_thresholds : int, optional
+        The quantiles first tried in a column with many values, besides a few in its tails. By
+        default 32, or 4 with longer clauses. Those used are then sharpened.
     noise_tolerant : bool, default=True
         If False, the rule agrees with every row, or `fit` fails.
     pos_label : label, optional
-        The class for which the conjunction holds. By default, `classes_[1]`.
+        The class for which the conjunction holds. By default, whichever fits better.
 
     Attributes
     ----------
+    pos_label_ : label
     clauses_ : list of tuples of (column, ">" or "<=", threshold)
         A clause holds if any of its conditions does.
     disagreement_ : float
@@ -121,7 +148,7 @@ class ConjunctionClassifier(Clauses, Searching):
     pos_label: Any = None
 
     def _learn(self, X: NDArray, masks: NDArray) -> None:
-        rules, _ = self._search(X, self._positive_last(masks), is_list=False)
+        rules, self._positive = self._search(X, masks, self._possible_positives())
         self.clauses_ = sorted(negated(term) for term, _ in rules)
 
 
@@ -134,7 +161,7 @@ class DecisionListClassifier(Searching):
     ----------
     max_literals : int, default=1
         The most conditions in a rule. Asking for one value of a column with few counts as one.
-    max_thresholds : int, default=32
+    max_thresholds : int, optional
         As for `ConjunctionClassifier`.
     noise_tolerant : bool, default=True
         If False, the list agrees with every row, or `fit` fails.
@@ -160,7 +187,7 @@ class DecisionListClassifier(Searching):
     """
 
     def _learn(self, X: NDArray, masks: NDArray) -> None:
-        rules, default = self._search(X, masks, is_list=True)
+        rules, default = self._search(X, masks, positives=[])
         if () in (terms := [term for term, _ in rules]):
             rules, default = rules[: terms.index(())], rules[terms.index(())][1]
         labels = self.classes_.tolist()
@@ -199,10 +226,11 @@ class AttributeNoiseClassifier(Clauses):
     rate_spread : float, default=0
         The most by which two attributes' noise rates differ.
     pos_label : label, optional
-        The class for which the conjunction holds. By default, `classes_[1]`.
+        The class for which the conjunction holds. By default, whichever fits better.
 
     Attributes
     ----------
+    pos_label_ : label
     clauses_ : list
         As for `ConjunctionClassifier`, with one condition each.
     noise_rate_ : float
@@ -216,18 +244,20 @@ class AttributeNoiseClassifier(Clauses):
         check_real(self.rate_spread, "rate_spread")
 
     def _learn(self, X: NDArray, masks: NDArray) -> None:
-        variables, masks = self._choose_variables(X, 1)[0], self._positive_last(masks)
-        counts, n_positive = count(pack(X, variables), masks), int(sizes(masks)[1])
+        variables, (own, *others) = self._choose_variables(X, 1)[0], self._possible_positives()
+        counts, n_rows = count(pack(X, variables), masks), sizes(masks)[:, None, None]
         varied = np.flatnonzero(counts.sum(axis=0) % len(X))
-        self.clauses_, self.noise_rate_ = [], 0.0
-        if len(varied):
-            false = (
-                np.column_stack([n_positive - counts[1, varied], counts[1, varied]]) / n_positive
-            )
-            lower, upper = kl_interval(false, n_positive, 1 / (4 * len(varied) * len(X)))
-            places, signs = np.nonzero(lower <= upper.min() + self.rate_spread)
-            self.clauses_ = [(variables.condition(kept),) for kept in 2 * varied[places] + signs]
-            self.noise_rate_ = float(np.median(false[places, signs]))
+        self.clauses_, self.noise_rate_, self._positive = [], 0.0, own
+        if not len(varied):
+            return
+        # By class, variable and sign: the share of rows in which the literal is false.
+        false = np.abs(counts[:, varied, None] / n_rows - [1, 0])
+        lower, upper = kl_interval(false, n_rows, 1 / (8 * len(varied) * len(X)))
+        if others and upper[1 - own].min() + self.rate_spread < lower[own].min():
+            self._positive = own = 1 - own
+        places, signs = np.nonzero(lower[own] <= upper[own].min() + self.rate_spread)
+        self.clauses_ = [(variables.condition(kept),) for kept in 2 * varied[places] + signs]
+        self.noise_rate_ = float(np.median(false[own, places, signs]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast._core.tails import wilson_bound
 from lt_fast.pac._bits import sizes
 from lt_fast.pac._capacity import Capacity
 from lt_fast.pac._terms import Term, Terms
@@ -40,9 +41,7 @@ def pure(right: NDArray, size: NDArray) -> NDArray:
 
 
 def cautious(z: float, floor: float, right: NDArray, size: NDArray) -> NDArray:
-    """Wilson's lower bound, less the floor."""
-    spread = z * np.sqrt(right * ((size - right) / np.maximum(size, 1)) + z * z / 4)
-    return np.where(size, (right + z * z / 2 - spread) / (size + z * z) - floor, 0)
+    return np.where(size, wilson_bound(right, size, -z) - floor, 0)
 
 
 def optimistic(level: float, right: NDArray, size: NDArray) -> NDArray:
@@ -50,13 +49,13 @@ def optimistic(level: float, right: NDArray, size: NDArray) -> NDArray:
 
 
 class Search:
-    """`classes` holds a mask of rows for each class."""
+    """`classes` holds a mask of rows for each class, and `counts` the terms' counts in them."""
 
-    def __init__(self, terms: Terms, classes: NDArray, is_list: bool) -> None:
+    def __init__(self, terms: Terms, classes: NDArray, counts: NDArray, is_list: bool) -> None:
         self.terms, self.classes, self.is_list = terms, classes, is_list
         self.n_outputs = len(classes) if is_list else 1
         self.everything = np.bitwise_or.reduce(classes)
-        self.first_counts = terms.count(classes)
+        self.first_counts = counts
         self.n_rows = int(self.first_counts[:, 0].sum())
         self.capacity = Capacity.of(len(terms.bits), terms.max_literals, is_list)
 
@@ -153,3 +152,21 @@ class Search:
         counts = self.terms.count(np.vstack([self.classes[: self.n_outputs], right]) & reach)
         best = int((counts[:-1].max(axis=0) - counts[-1]).argmax())
         return self.terms.literals(best), int(counts[:-1, best].argmax())
+
+
+def best_list(
+    terms: Terms, classes: NDArray, positives: list[int], is_tolerant: bool
+) -> tuple[RuleList, float]:
+    """A list, or else the best conjunction for any of the `positives`; and the price of a rule."""
+    counts, results = terms.count(classes), []
+    for order in [[1 - label, label] for label in positives] or [list(range(len(classes)))]:
+        search = Search(terms, classes[order], counts[order], is_list=not positives)
+        (rules, default, n_errors), price = (
+            search.tolerant() if is_tolerant else (search.purest(), 0)
+        )
+        relabelled = [(term, order[label]) for term, label in rules]
+        results.append((RuleList(relabelled, order[default], n_errors), price))
+        if not n_errors:
+            break
+    price = min(price for _, price in results)
+    return min((found for found, _ in results), key=lambda found: found.cost(price)), price

@@ -175,10 +175,12 @@ def _of_learner(model: str, learner: Any, n_features: Any, delta: float, rate: f
         return _finite(model, (n_features + 1) * log(2), delta, rate)
     if isinstance(learner, AttributeNoiseClassifier) and model in ("noise-free", "attribute"):
         return _attribute(n_features, learner.rate_spread, delta, rate)
+    if isinstance(learner, type):
+        raise TypeError(f"learner must be an instance: pass {learner.__name__}().")
     name = "Least disagreement" if learner is None else type(learner).__name__
     reason = {
-        "classification": "It needs a noise-tolerant learner. No fast one is known for parities, "
-        "which statistical queries cannot learn.",
+        "classification": "Conjunctions and lists have one with noise_tolerant=True. No fast "
+        "learner is known for noisy parities, which statistical queries cannot learn.",
         "malicious": "LeastDisagreementClassifier has one.",
         "attribute": "AttributeNoiseClassifier has one.",
     }.get(model, "For a consistent learner, pass n_hypotheses.")
@@ -204,7 +206,7 @@ def _attribute(n_features: int, spread: float, delta: float, rate: float) -> Nee
                 "The guarantee needs rate_spread below epsilon * (1 - 2 * noise_rate) / "
                 f"(2 * n_features) = {room / 2 + spread:.3g}; got {spread}."
             )
-        level = log(4 * n_features * n_samples)
+        level = log(8 * n_features * n_samples)
         return max(4 / delta, 8 * log(2 / delta) / epsilon, level * _squared(4 / room))
 
     return need

@@ -1,5 +1,6 @@
 """Any probabilistic classifier, corrected for flipped labels."""
 
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, check_array, get_tags, indexable
+from sklearn.utils import Tags, _safe_indexing, check_array, get_tags, indexable
 from sklearn.utils.validation import (
     check_is_fitted,
     column_or_1d,
@@ -21,6 +22,7 @@ from sklearn.utils.validation import (
 
 from lt_fast._core.estimators import check_two_classes
 from lt_fast._core.state import all_or_nothing, public_in
+from lt_fast._core.tall import first_copies
 from lt_fast._core.validation import (
     Seed,
     check_choice,
@@ -46,12 +48,26 @@ def last_step(model: Any, X: Any, y: NDArray) -> tuple[Any, Any]:
     return model, X
 
 
-def forest_scores(X: Any, labels: NDArray, seed: int, n_jobs: int | None) -> list[NDArray]:
+def first_numeric(*tables: Any) -> Any:
+    for table in tables:
+        with suppress(TypeError, ValueError):
+            return check_array(table, "csr", dtype=float, ensure_all_finite="allow-nan")
+    return None
+
+
+def independent_rows(X: Any, labels: NDArray) -> NDArray:
+    """All the rows, or the first copy of each if copies share their labels, and so their noise."""
+    if sparse.issparse(X):
+        X = X @ np.random.default_rng(0).normal(size=(X.shape[1], 2))
+    X, rows = np.ascontiguousarray(X), np.arange(len(labels))
+    first = first_copies(X, np.zeros(len(X), int))
+    if np.count_nonzero(labels != labels[first]) >= 0.03 * np.count_nonzero(first != rows):
+        return rows
+    return np.unique(first_copies(X, labels))
+
+
+def forest_scores(X: Any, labels: NDArray, seed: int, n_jobs: int | None) -> NDArray:
     """A flexible model's held-out scores, so that a weak model's errors are not taken for noise."""
-    try:
-        X = check_array(X, accept_sparse="csc", dtype=float, ensure_all_finite="allow-nan")
-    except (TypeError, ValueError):
-        return []  # The classifier takes text or categories as they are.
     # Trees work in float32, with an absolute tolerance.
     if sparse.issparse(X):
         X = sparse.csc_array(X / (abs(X).max() or 1))
@@ -62,7 +78,7 @@ def forest_scores(X: Any, labels: NDArray, seed: int, n_jobs: int | None) -> lis
     n_rows = min(-(-len(labels) // 2), MAX_ROWS_IN_A_TREE)
     forest = ExtraTreesClassifier(16, min_samples_leaf=3, bootstrap=True, oob_score=True)
     forest.set_params(max_samples=n_rows, random_state=seed, n_jobs=n_jobs).fit(X, labels)
-    return [forest.oob_decision_function_[:, 1]]
+    return forest.oob_decision_function_[:, 1]
 
 
 @public_in("lt_fast.pac")
@@ -188,13 +204,21 @@ class NoiseTolerantClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator
 
     def _estimate(self, X: Any, features: Any, labels: NDArray) -> NDArray:
         seed, folds = int(check_random_state(self.random_state).integers(2**32)), self.cv
+        # The raw rows come first, since a pipeline's steps may have seen the labels.
+        if (table := first_numeric(X, features)) is not None:
+            rows = independent_rows(table, labels)
+            if len(rows) < len(labels) and np.bincount(labels[rows]).min() < 2:
+                return np.zeros(2)
+            X, table, labels = _safe_indexing(X, rows), table[rows], labels[rows]
         if not hasattr(folds, "get_n_splits"):
             if (n_folds := min(folds, np.bincount(labels).min())) < 2:
                 raise ValueError("A class has 1 sample, too few to estimate noise_rates.")
             folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed)
         y, options = self.classes_[labels], {"cv": folds, "n_jobs": self.n_jobs}
-        own = cross_val_predict(self.estimator, X, y, method="predict_proba", **options)[:, 1]
-        return estimate_rates([own, *forest_scores(features, labels, seed, self.n_jobs)], labels)
+        scores = [cross_val_predict(self.estimator, X, y, method="predict_proba", **options)[:, 1]]
+        if table is not None:
+            scores.append(forest_scores(table, labels, seed, self.n_jobs))
+        return estimate_rates(scores, labels)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

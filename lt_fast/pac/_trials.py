@@ -1,6 +1,7 @@
 """Repeated experiments, and their plot."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -175,13 +176,18 @@ def plot_success(
     edges = np.exp((padded[1:] + padded[:-1]) / 2), (heights[1:] + heights[:-1]) / 2
     cells = ax.pcolormesh(*edges, shares, vmin=0, vmax=1)
     ax.figure.colorbar(cells, ax=ax, label=f"share of trials with error at most {epsilon:g}")
-    size_at = partial(sample_size, oracles[-1].model, epsilon, delta, learner=learner)
-    line = []
-    for rate in np.linspace(rates[0], rates[-1], 50):
-        try:
-            line.append((size_at(n_features=oracles[-1].n_features, noise_rate=rate), rate))
-        except NoGuaranteeError:
-            break
+    line: list[tuple[int, float]] = []
+    for rate in np.linspace(rates[0], rates[-1], 50).tolist():
+        oracle = make_oracle(rate)
+        is_single = getattr(oracle, "oracle", oracle) is oracle.clean
+        if is_single and (claim := oracle._model_for(learner)):
+            setting: dict = {
+                "learner": learner,
+                "n_features": oracle.n_features,
+                "noise_rate": claim[1],
+            }
+            with suppress(NoGuaranteeError):
+                line.append((sample_size(claim[0], epsilon, delta, **setting), rate))
     if line:
         ax.plot(*np.array(line, float).T, color="crimson", label=f"guarantee, delta = {delta:g}")
         ax.legend()

@@ -158,7 +158,8 @@ def test_the_optimistic_list_alone_is_within_its_bound(is_list):
     X, y = clean.draw(200_000)
     noisy = y ^ (np.random.default_rng(1).random(len(y)) < 0.3)
     terms = Terms(pack_flags(X.T), 1, np.empty((0, 2), np.intp))
-    search = Search(terms, pack_flags(np.stack([~noisy, noisy])), is_list)
+    masks = pack_flags(np.stack([~noisy, noisy]))
+    search = Search(terms, masks, terms.count(masks), is_list)
     level, n_rules = search.capacity.level(len(y)), search.capacity.max_rules
     least = min(prefix.n_errors for prefix in search.grow(partial(optimistic, level)))
     assert least - (noisy != y).sum() <= np.sqrt(2 * level * n_rules * len(y))

@@ -51,7 +51,9 @@ def test_predictions_and_disagreement_follow_the_stated_rule(build, seed, length
     rules = pac.DecisionListClassifier(**options).fit(X, y)
     clauses = pac.ConjunctionClassifier(**options).fit(X, y)
     assert_array_equal(rules.predict(X), reference.decide(rules.rules_, X))
-    assert_array_equal(clauses.predict(X), reference.conjunction(clauses.clauses_, X))
+    assert_array_equal(
+        clauses.predict(X) == clauses.pos_label_, reference.conjunction(clauses.clauses_, X)
+    )
     for model in rules, clauses:
         assert model.disagreement_ == pytest.approx(1 - model.score(X, y))
 
@@ -79,7 +81,7 @@ def test_clauses_are_as_short_as_they_can_be():
 def test_labels_that_are_pure_noise_give_no_rule():
     X, y = flags(2000, 300), np.random.default_rng(1).random(2000) < 0.2
     assert pac.DecisionListClassifier().fit(X, y).describe() == "always: False"
-    assert pac.ConjunctionClassifier().fit(X, y).describe().startswith("if false: True")
+    assert pac.ConjunctionClassifier(pos_label=1).fit(X, y).describe().startswith("if false: True")
     assert pac.ConjunctionClassifier().fit(X, ~y).describe().startswith("if true: True")
     assert not pac.ConjunctionClassifier().fit(X, y).predict(X).any()
     with pytest.raises(ValueError, match="noise_tolerant=True"):
@@ -90,7 +92,8 @@ def test_labels_that_are_pure_noise_give_no_rule():
 def test_either_class_can_be_the_conjunction(kind):
     X = flags(3000, 8)
     y = np.where(X[:, 1] & X[:, 2], "a", "b")
-    model = kind(pos_label="a").fit(X, y)
+    assert kind(pos_label="b").fit(X, y).pos_label_ == "b"
+    model = kind().fit(X, y)
     assert model.describe() == "if x1 and x2: a\nelse: b"
     assert model.score(X, y) == 1
 
@@ -190,3 +193,32 @@ def test_more_than_two_to_the_31_entries(order):
     X, y = np.zeros((2**21 + 64, 1024), bool, order), np.arange(2**21 + 64) >= 2**21 + 10
     X[y, -1] = True
     assert pac.DecisionListClassifier().fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("kind", [pac.ConjunctionClassifier, pac.DecisionListClassifier])
+@pytest.mark.parametrize("cut", [2.5, 3.6, -3])
+def test_a_class_far_in_a_tail_is_found(kind, cut):
+    X = np.random.default_rng(0).normal(size=(200_000, 2))
+    assert kind().fit(X, X[:, 0] > cut).disagreement_ == 0
+
+
+@given(seeds)
+def test_a_box_is_always_found(seed):
+    X = np.random.default_rng(seed).normal(size=(2000, 5))
+    y = (X[:, 0] > -0.3) & (X[:, 1] < 0.7) & (X[:, 2] > -1)
+    assert len(pac.ConjunctionClassifier(noise_tolerant=False).fit(X, y).clauses_) == 3
+
+
+def test_large_offsets_are_printed_in_full_or_do_no_harm():
+    steps = np.arange(500)[:, None] % 100
+    model = pac.DecisionListClassifier().fit(1000 + steps * 1e-5, steps[:, 0] > 50)
+    assert " 1000.000505:" in model.describe()
+    assert len(model.fit(17 * 10**17 + steps, steps[:, 0] > 50).rules_) == 1
+
+
+def test_hypotheses_get_the_rows_as_they_are():
+    X = flags(50, 2)
+    frame, y = pd.DataFrame(X, columns=["a", "b"]), X.all(axis=1)
+    for rows, rule in (X.astype("i2"), lambda X: X[:, 0] & X[:, 1]), (frame, lambda X: X.a & X.b):
+        assert pac.LeastDisagreementClassifier([rule]).fit(rows, y).score(rows, y) == 1
+    assert pac.Oracle.from_data(frame, y).error(rule) == 0

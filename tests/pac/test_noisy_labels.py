@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.datasets import load_breast_cancer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -164,3 +165,30 @@ def test_the_interval_takes_any_labels_and_names_bad_ones():
     for message, labels in faults.items():
         with pytest.raises((ValueError, TypeError), match=message):
             clean_error(*labels, RATES)
+    with pytest.warns(UserWarning, match="too high"):
+        assert clean_error([0] * 850 + [1] * 150, [0] * 1000, 0.2).upper == 1
+
+
+def test_neither_copies_nor_a_supervised_step_hide_the_noise():
+    X, y = halves(2000)
+    model = NoiseTolerantClassifier(LogisticRegression(), random_state=0)
+    once = model.fit(X, flipped(y)).noise_rates_
+    assert_array_equal(model.fit(X.repeat(4, axis=0), flipped(y).repeat(4)).noise_rates_, once)
+    wide = np.column_stack([X + 2 * y[:, None], np.random.default_rng(2).normal(size=(2000, 300))])
+    model.set_params(estimator=make_pipeline(LinearDiscriminantAnalysis(), LogisticRegression()))
+    assert_allclose(model.fit(wide, flipped(y)).noise_rates_, RATES, atol=0.05)
+
+
+@pytest.mark.parametrize(("slope", "shift"), [(1.5, 3), (1, 1.5)])
+def test_clean_classes_that_overlap_smoothly_are_left_alone(slope, shift):
+    X, _ = halves(20_000)
+    y = np.random.default_rng(1).logistic(size=len(X)) < slope * X[:, 0] - shift
+    model = NoiseTolerantClassifier(LogisticRegression(), random_state=0).fit(X, y)
+    assert model.score(X, y) > LogisticRegression().fit(X, y).score(X, y) - 0.01
+
+
+def test_class_weights_do_not_derail_the_refits():
+    X, _ = halves()
+    y, balanced = (X[:, 0] > 1.3) * 1, LogisticRegression(class_weight="balanced")
+    corrected = NoiseTolerantClassifier(balanced, RATES).fit(X, flipped(y))
+    assert corrected.score(X, y) > balanced.fit(X, flipped(y)).score(X, y) + 0.2

@@ -74,7 +74,7 @@ def test_a_data_set_keeps_its_labels_and_weights():
     noisy = pac.ClassificationNoise(oracle, [0, 0.2, 0.4])
     expected = [[0.25, 0, 0], [0.025, 0.2, 0.025], [0.1, 0.1, 0.3]]
     rows, labels = noisy.draw(200_000)
-    assert_allclose(pd.crosstab(rows[:, 0], labels, normalize=True), expected, atol=0.004)
+    assert_allclose(pd.crosstab(rows.a, labels, normalize=True), expected, atol=0.004)
     (tally,) = noisy._tally(10**12)
     shares = np.bincount(3 * tally.X[:, 0] + tally.labels, tally.weights) / 10**12
     assert_allclose(shares, np.ravel(expected), atol=1e-5)
@@ -241,3 +241,21 @@ def test_the_plot_shows_the_rates_and_the_line_up_to_the_limit():
     sizes, rates = ax.lines[0].get_data()
     assert sizes[0] == pac.sample_size("noise-free", 0.25, n_hypotheses=4)
     assert 0.18 < rates[-1] < 0.2
+
+
+@pytest.mark.parametrize("noise", ["labels", "bursts"])
+def test_no_line_is_drawn_without_a_guarantee(noise):
+    def make(rate):
+        return WRAPPERS[noise](clean())
+
+    learner, ax = pac.ConjunctionClassifier(), Figure().subplots()
+    assert not pac.plot_success(learner, make, [5, 9], [0, 0.1], 0.2, n_trials=1, ax=ax).lines
+
+
+def test_signs_count_as_booleans_and_too_low_a_bound_warns():
+    X, y = clean().draw(100)
+    signs = pac.Oracle.from_data(2 * X - 1, y)
+    assert signs.error(pac.conjunction_by_queries(pac.StatisticalQueryOracle(signs, 0.001))) == 0
+    noisy = pac.ClassificationNoise(clean(), 0.3)
+    with pytest.warns(UserWarning, match="above max_noise_rate"):
+        pac.learn_by_queries(pac.conjunction_by_queries, noisy, 0.01, 0.1)

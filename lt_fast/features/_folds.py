@@ -1,0 +1,183 @@
+"""A cross-validated least-squares problem, in as few rows as give the same sums of squares."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lt_fast._core.linalg import interruptibly
+from lt_fast._core.tall import row_batches, typical_row
+from lt_fast.features._columns import Table, dense, magnitudes, scaled, square_sums
+
+# Below this share of its norm, the part of a column outside the others' span is rounding.
+DEPENDENT = 1e-10
+# A Gram matrix keeps nine digits of a column that has this share of its square norm to itself.
+LEAST_PIVOT = 1e-7
+ENTRIES_IN_CACHE = 2**17
+
+
+@dataclass
+class Folds:
+    X: Table  # Shifted and scaled, as are the targets.
+    targets: NDArray  # By target, then by row.
+    ones: NDArray  # The intercept's column, or zeros.
+    train: NDArray  # How often each fold has each row.
+    test: NDArray
+    ridge: NDArray  # The penalty on each column's coefficient.
+    floors: NDArray  # The square norm below which each column's remainder is rounding.
+    # The score is the offset, less the weighted sum of the square errors by fold and target.
+    score_weights: NDArray
+    score_offsets: NDArray
+
+    def scores(self, errors: NDArray) -> NDArray:
+        """For each fold."""
+        return self.score_offsets - (self.score_weights * errors).sum(axis=1)
+
+    def on_all_rows(self) -> "Folds":
+        every, weights = np.ones((1, len(self.ones))), self.score_weights.mean(axis=0)[None]
+        return replace(
+            self, train=every, test=every, score_weights=weights, score_offsets=np.zeros(1)
+        )
+
+
+@dataclass
+class Units:
+    """A column of `Folds` is (original - origin) / scale."""
+
+    origin: NDArray
+    scale: NDArray
+
+    @classmethod
+    def of(cls, X: Table) -> "Units":
+        if sparse.issparse(X):
+            return cls(np.zeros(X.shape[1]), magnitudes(X))
+        origin = typical_row(X)
+        return cls(origin, magnitudes(np.stack([X.min(axis=0), X.max(axis=0)]) / 2 - origin / 2))
+
+    def apply(self, X: Table, out: NDArray | None = None) -> Table:
+        if sparse.issparse(X):
+            return scaled(X, 1 / self.scale)
+        out = np.subtract(X, self.origin, out=out)
+        out *= 1 / self.scale
+        return out
+
+
+def triangular_factor(parts: Callable[..., Iterable[NDArray]], n_columns: int) -> NDArray:
+    """R such that R'R is the Gram matrix of the rows that `parts()` yields."""
+    gram: Any = sum(part.T @ part for part in parts())
+    try:
+        factor = interruptibly(np.linalg.cholesky, gram).T
+        if (factor.diagonal() ** 2 >= LEAST_PIVOT * gram.diagonal()).all():
+            return factor
+    except np.linalg.LinAlgError:
+        pass
+    factor = np.zeros((n_columns, n_columns))
+    for part in parts():
+        factor = upper_factor(np.vstack([factor, part]))
+    return factor
+
+
+def upper_factor(rows: NDArray) -> NDArray:
+    return interruptibly(np.linalg.qr, rows, "r")
+
+
+def alike_rows(train: NDArray, test: NDArray, least: int) -> list[NDArray]:
+    """The groups of `least` rows or more that every fold treats alike."""
+    keys = np.zeros(train.shape[1], np.uint64)
+    mixers = np.random.default_rng(0).integers(2**64, size=2 * len(train), dtype=np.uint64)
+    for counts, mixer in zip([*train, *test], mixers, strict=True):
+        keys += counts.astype(np.uint64) * mixer
+    order = np.argsort(keys, kind="stable")
+    edges = np.r_[0, 1 + np.flatnonzero(np.diff(keys[order])), len(keys)]
+    return [order[edges[i] : edges[i + 1]] for i in np.flatnonzero(np.diff(edges) >= least)]
+
+
+def compressed(
+    X: Table, units: Units, extra: NDArray, groups: list[NDArray]
+) -> tuple[NDArray, NDArray]:
+    """[X, extra] with each group replaced by its factor, and a row of the original for each row."""
+    n_columns = X.shape[1] + extra.shape[1]
+
+    def block(rows: NDArray) -> NDArray:
+        out = np.empty((len(rows), n_columns))
+        is_run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+        units.apply(dense(X[rows[0] : rows[-1] + 1] if is_run else X[rows]), out[:, : X.shape[1]])
+        out[:, X.shape[1] :] = extra[rows]
+        return out
+
+    is_left, blocks = np.ones(X.shape[0], bool), []
+    for rows in groups:
+        step = max(2 * n_columns, ENTRIES_IN_CACHE // n_columns)
+        parts = np.array_split(rows, max(1, len(rows) // step))
+        blocks.append(triangular_factor(lambda parts=parts: map(block, parts), n_columns))
+        is_left[rows] = False
+    left = np.flatnonzero(is_left)
+    sources = np.concatenate([*(rows[:1].repeat(n_columns) for rows in groups), left])
+    return np.vstack([*blocks, block(left)]), sources
+
+
+def scoring_weights(
+    targets: NDArray, scale: NDArray, test: NDArray, scoring: str
+) -> tuple[NDArray, NDArray]:
+    """As in scikit-learn, targets count equally, and a fold with a constant one has R2 = 0."""
+    sizes, n_targets = test.sum(axis=1), len(targets)
+    if scoring != "r2":
+        return scale**2 / (n_targets * sizes[:, None]), np.zeros(len(test))
+    spreads = np.empty((len(test), n_targets))
+    for spread, counts in zip(spreads, test, strict=True):
+        rows = np.flatnonzero(counts)
+        values, counts = targets[:, rows] - targets[:, rows[:1]], counts[rows] * 1.0
+        spread[:] = np.square(values - (values @ counts / counts.sum())[:, None]) @ counts
+    if not spreads.any() and targets.any():
+        raise ValueError(
+            "y is constant within each test fold, where R2 is undefined. "
+            "Use larger or shuffled folds, or scoring='neg_mean_squared_error'."
+        )
+    weights = np.divide(1 / n_targets, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+    return weights, (spreads > 0).mean(axis=1)
+
+
+def least_squares_folds(
+    X: Table, Y: NDArray, train: NDArray, test: NDArray, alpha: float, scoring: str, n_steps: int
+) -> tuple[Folds, Units, Units]:
+    """Rows are compressed if that costs less than `n_steps` passes over them."""
+    units, target_units, (n_rows, width) = Units.of(X), Units.of(Y), X.shape
+    extra = np.column_stack([np.ones(n_rows), target_units.apply(Y)])
+    weights = scoring_weights(extra[:, 1:].T, target_units.scale, test, scoring)
+    # A pass is bound by memory, and the Gram matrix is not.
+    pass_cost = (X.nnz if sparse.issparse(X) else X.size) * (16 + 2 * len(train))
+    is_worth_it = n_rows * width**2 / 2 < n_steps * pass_cost
+    groups = alike_rows(train, test, 3 * (width + extra.shape[1]) // 2) if is_worth_it else []
+    if groups:
+        rows, sources = compressed(X.tocsr() if sparse.issparse(X) else X, units, extra, groups)
+        X, extra, train, test = (
+            rows[:, :width],
+            rows[:, width:],
+            train[:, sources],
+            test[:, sources],
+        )
+    else:
+        X = units.apply(X)
+    # A column far from zero was rounded at its own size, before it was shifted.
+    rounding = n_rows * (1e-15 * (units.origin / units.scale).clip(-1e100, 1e100)) ** 2
+    floors = DEPENDENT**2 * square_sums(X) + rounding
+    ridge = (np.sqrt(alpha) / units.scale).clip(0, 1e100) ** 2
+    folds = Folds(
+        X, extra[:, 1:].T.copy(), extra[:, 0], train * 1.0, test * 1.0, ridge, floors, *weights
+    )
+    return folds, units, target_units
+
+
+def solve(folds: Folds, columns: NDArray) -> NDArray:
+    """The intercept and then the coefficients, on all the rows, by target."""
+    rows = np.column_stack([folds.ones, dense(folds.X[:, columns]), folds.targets.T])
+    size = len(columns) + 1
+    penalties = np.eye(size, rows.shape[1])[1:] * np.sqrt(folds.ridge[columns])[:, None]
+    batches = list(row_batches(len(rows), rows.shape[1] ** 2 * 8))
+    factor = triangular_factor(
+        lambda: [penalties, *(rows[part] for part in batches)], rows.shape[1]
+    )
+    return np.linalg.solve(factor[:size, :size], factor[:size, size:]).T
