@@ -208,3 +208,27 @@ def forward_row(x, W1, b1, W2, b2):
     for c in range(len(b2)):
         out[c] /= total
     return out
+
+
+def forward_selection(X, y, count, n_folds=5):
+    """Cross-validated R2 from per-fold Gram matrices, scoring all the candidates at once."""
+    rows = np.column_stack([np.ones(len(X)), X - X.mean(axis=0), y - y.mean()])
+    tests = np.array([part.T @ part for part in np.array_split(rows, n_folds)])
+    trains, chosen = tests.sum(axis=0) - tests, [0]
+    spreads = tests[:, -1, -1] - tests[:, 0, -1] ** 2 / tests[:, 0, 0]
+    for _ in range(count):
+        known, known_tests = trains[:, chosen], tests[:, chosen]
+        fits = np.linalg.solve(known[:, :, chosen], known)
+        spill = known_tests[:, :, chosen] @ fits - known_tests
+        norms = np.einsum("fjj->fj", trains) - (fits * known).sum(axis=1)
+        test_norms = np.einsum("fjj->fj", tests) + (fits * (spill - known_tests)).sum(axis=1)
+        products = trains[:, -1] - (fits[:, :, -1:] * known).sum(axis=1)
+        test_products = tests[:, -1] + (
+            fits * spill[:, :, -1:] - fits[:, :, -1:] * known_tests
+        ).sum(1)
+        norms[:, chosen] = np.inf
+        slopes = products / norms
+        gains = (1 / spreads) @ (slopes * (2 * test_products - slopes * test_norms))
+        gains[chosen] = -np.inf
+        chosen.append(int(gains[:-1].argmax()))
+    return [column - 1 for column in chosen[1:]]

@@ -8,7 +8,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from lt_fast import pac, show_config
+from lt_fast import features, pac, show_config
 from lt_fast.experts import WeightedMajority
 from lt_fast.lmnn import LMNNClassifier
 from lt_fast.neural import MLPClassifier
@@ -78,6 +78,16 @@ def demonstrate_pac() -> None:
     print(f"PAC: from 100,000 x 1,000 with 40% of the labels flipped, in {seconds:.3f} s: {rule}")
 
 
+def demonstrate_features() -> None:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 200))
+    y = X[:, [12, 99, 150]] @ [3, 2, 1] + rng.normal(size=len(X))
+    start = perf_counter()
+    kept = features.ForwardSelector("bic").fit(X, y).get_support(indices=True)
+    seconds = perf_counter() - start
+    print(f"Forward selection: 5-fold R2 on 2,000 x 200 keeps {kept.tolist()}, in {seconds:.3f} s")
+
+
 if __name__ == "__main__":
     show_config()
     print()
@@ -90,3 +100,5 @@ if __name__ == "__main__":
     demonstrate_neural()
     print()
     demonstrate_pac()
+    print()
+    demonstrate_features()

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import estimator_checks, get_tags
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from lt_fast import pac
+from lt_fast import features, pac
 from lt_fast.lmnn import LMNN, LMNNClassifier, MultiMetricLMNNClassifier
 from lt_fast.neural import MLPClassifier, MLPRegressor, RecurrentRegressor
 from tests.data import blobs
@@ -28,6 +28,7 @@ ITERATIVE = [
     LMNNClassifier(diagonal=True),
     MultiMetricLMNNClassifier(),
     *(network(random_state=0) for network in NETWORKS),
+    features.SparseAutoencoder(4, 2, random_state=0),
 ]
 ESTIMATORS = [
     *ITERATIVE,
@@ -36,11 +37,39 @@ ESTIMATORS = [
     pac.AttributeNoiseClassifier(),
     pac.LeastDisagreementClassifier(),
     pac.ParityClassifier(),
+    features.ForwardSelector(),
+    features.ForwardSelector(loss="logistic"),
+    features.BackwardSelector(),
+    features.StumpBoostClassifier(),
+    features.ClipTransformer(),
+    features.SigmoidTransformer(),
+    features.LogTransformer(),
 ]
 # What these do with X is mostly up to the estimator inside.
 WRAPPERS = [pac.NoiseTolerantClassifier(LogisticRegression(), random_state=0)]
+BOUND_TO_UNITS = (
+    pac.LeastDisagreementClassifier,
+    features.SparseAutoencoder,
+    features.ClipTransformer,
+    features.SigmoidTransformer,
+    features.LogTransformer,
+)
 METHODS = ["transform", "predict", "predict_proba"]
-pytestmark = pytest.mark.filterwarnings("ignore:No parity agrees", "ignore:The labels depend too")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:No parity agrees",
+    "ignore:The labels depend too",
+    "ignore:Stopped at",
+    "ignore:No features were",
+)
+
+
+def takes_classes(estimator):
+    is_squared = getattr(estimator, "loss", "squared") == "squared" and is_selector(estimator)
+    return get_tags(estimator).target_tags.required and not (is_regressor(estimator) or is_squared)
+
+
+def is_selector(estimator):
+    return hasattr(estimator, "get_support")
 
 
 @pytest.fixture(params=ESTIMATORS, ids=repr)
@@ -48,9 +77,7 @@ def estimator(request):
     return clone(request.param)
 
 
-@pytest.fixture(
-    params=[model for model in ESTIMATORS + WRAPPERS if not is_regressor(model)], ids=repr
-)
+@pytest.fixture(params=[model for model in ESTIMATORS + WRAPPERS if takes_classes(model)], ids=repr)
 def labelled(request):
     """The estimators whose targets are classes."""
     return clone(request.param)
@@ -58,6 +85,7 @@ def labelled(request):
 
 def examples(estimator, *shape, **options):
     X, y = blobs(*shape, **options)
+    X = np.abs(X) if get_tags(estimator).input_tags.positive_only else X
     is_binary = is_classifier(estimator) and not get_tags(estimator).classifier_tags.multi_class
     return X, y % 2 if is_binary else y
 
@@ -71,7 +99,8 @@ def is_network(estimator):
 
 
 def outputs(model, X):
-    return {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    return {"transform": np.asarray(found["transform"], float)} if is_selector(model) else found
 
 
 def assert_same(actual, expected, tolerance=0.0):
@@ -164,6 +193,8 @@ def test_any_container_gives_the_same_result(estimator, container, tmp_path):
     rounding = 0.05 if is_network(estimator) else 1e-5
     assert_same(actual, expected, rounding if container == "float32" else 1e-12)
     assert_array_equal(np.asarray(held, dtype=float), X)
+    if is_selector(estimator):
+        return  # It keeps the columns as they are.
     for name in actual.keys() - ({"predict"} if is_classifier(estimator) else set()):
         assert actual[name].dtype == (np.float32 if container == "float32" else np.float64)
 
@@ -216,7 +247,7 @@ BAD_DATA = {
     "NaN label": (lambda X, y: (X, with_last(y, np.nan)), "y contains NaN"),
     "None label": (lambda X, y: (X, with_last(y.astype(str), None)), "y must hold"),
     "real labels": (lambda X, y: (X, X[:, 0]), "continuous"),
-    "no rows": (lambda X, y: (X[:0], y[:0]), "X has no rows"),
+    "no rows": (lambda X, y: (X[:0], y[:0]), "X has no rows|0 sample"),
     "no columns": (lambda X, y: (X[:, :0], y), "0 feature"),
     "lengths": (lambda X, y: (X, y[1:]), "X has 120 rows, but y has 119"),
     "one class": (lambda X, y: (X, y * 0), "y holds only one class"),
@@ -225,9 +256,12 @@ BAD_DATA = {
 
 
 def is_fault(estimator, fault):
+    tags = get_tags(estimator)
     if fault == "sparse":
-        return not is_network(estimator)
-    return fault not in ("real labels", "one class") or not is_regressor(estimator)
+        return not tags.input_tags.sparse
+    if fault in ("real labels", "one class"):
+        return takes_classes(estimator)
+    return tags.target_tags.required or fault not in ("NaN label", "None label", "lengths")
 
 
 @pytest.mark.parametrize(
@@ -250,6 +284,8 @@ def test_bad_data_is_named_and_changes_nothing(estimator, fault, fitted):
 @over(ESTIMATORS + WRAPPERS)
 def test_every_parameter_refuses_nonsense_by_name(estimator, value):
     valid = {"n_iter_no_change": np.inf, "n_jobs": -1}
+    if isinstance(estimator, features.BackwardSelector):
+        valid["tol"] = -1
     if not isinstance(estimator, RecurrentRegressor):
         valid["hidden_layer_sizes"] = [1, 2]
     for name in estimator.get_params(deep=False):
@@ -264,12 +300,14 @@ def test_every_parameter_refuses_nonsense_by_name(estimator, value):
 @pytest.mark.parametrize(
     ("scale", "shift"), [(1e6, 0), (1e-6, 0), (1e150, 0), (1e-150, 0), (1, 1e8)]
 )
-@over([model for model in ESTIMATORS if not isinstance(model, pac.LeastDisagreementClassifier)])
+@over([model for model in ESTIMATORS if not isinstance(model, BOUND_TO_UNITS)])
 def test_units_and_offsets_change_nothing(estimator, scale, shift):
     X, y = examples(estimator, 300)
     expected = outputs(clone(estimator).fit(X[:200], y[:200]), X[200:])
     X = X * scale + shift
     actual = outputs(estimator.fit(X[:200], y[:200]), X[200:])
+    if is_selector(estimator):
+        actual["transform"] = (actual["transform"] - shift) / scale
     for result in (actual, expected) if "transform" in actual else ():
         result["transform"] -= result["transform"][0].copy()
     assert_same(actual, expected, 1e-4)
@@ -301,7 +339,7 @@ def test_the_iteration_cap_warns_with_advice(estimator):
 @over(ITERATIVE)
 def test_the_same_seed_gives_the_same_result(estimator, seed):
     X, y = examples(estimator)
-    if not is_network(estimator):
+    if "init" in estimator.get_params():
         estimator.set_params(init="random")
     models = [clone(estimator).set_params(random_state=s).fit(X, y) for s in (seed(), seed(), 4)]
     first, second, other = (outputs(m, X) | {"L": getattr(m, "components_", 0)} for m in models)

@@ -66,3 +66,4 @@ def test_the_demo_shows_a_gain_and_a_small_gap(python):
     assert "Weighted majority" in shown
     assert "Backpropagation" in shown
     assert "if x17 and not x203 and x500: True" in shown
+    assert "keeps [12, 99, 150]" in shown

@@ -73,3 +73,11 @@ def test_stored_rules_and_oracles(build, path):
         assert_allclose(actual, expected)
     for result, text in results:
         assert repr(result) == text
+
+
+@stored("features")
+def test_stored_selectors_and_dictionaries(build, path):
+    models, X = pickle.loads(path.read_bytes())
+    for model, expected, attributes in models:
+        assert_same(outputs(model, X), expected, 1e-9)
+        assert_same({name: getattr(model, name) for name in attributes}, attributes, 1e-12)

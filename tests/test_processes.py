@@ -67,8 +67,14 @@ def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, shape, dela
         "lmnn.LMNN(diagonal=True).fit(X[:5000], np.arange(5000) % 2)",
         "lmnn.LMNN().fit(X[:4000, :30], X[:4000, 0] > 0, trajectories=drift)",
         "lmnn.LMNNClassifier(max_iter=0, tol=9).fit(X[:2000, :9], X[:2000, 0] > 0).energy(many)",
-        "pac.DecisionListClassifier(max_literals=2, max_thresholds=2).fit(X, X[:, :9].sum(1) > 0)",
+        "pac.DecisionListClassifier(max_literals=2, max_thresholds=1).fit(X, X[:, :99].sum(1) > 0)",
         "pac.run_trials(pac.ConjunctionClassifier(), pac.kearns_li(0.1)[0], 99, 0, n_trials=10**6)",
+        "features.ForwardSelector(999).fit(X, X.sum(axis=1) ** 2)",
+        "features.BackwardSelector(1).fit(X, X.sum(axis=1) ** 2)",
+        "features.ForwardSelector(loss='logistic', rule='coordinate').fit(X[1:], X[:-1, 0] > 0)",
+        "features.orthogonal_matching_pursuit(X[:1000], X.T, n_nonzero_coefs=300)",
+        "features.StumpBoostClassifier(10**6).fit(X[1:, :200], X[:-1, 0] > 0)",
+        "features.SparseAutoencoder(2000, 30).fit(X)",
         "mlp(4, solver='lm').fit(X, X[:, 0])",
         "neural.RecurrentRegressor(1000, solver='rprop').fit(X, X[:, 0])",
     ],
@@ -78,7 +84,7 @@ def test_ctrl_c_stops_other_work_promptly(python, call):
         f"""
         import os, signal, threading, time
         import numpy as np
-        from lt_fast import lmnn, neural, pac
+        from lt_fast import features, lmnn, neural, pac
         from lt_fast.experts import Aggregator, WeightedMajority, best_convex, best_sequence
         from lt_fast.rademacher import Intervals, estimate, exact
 
@@ -111,7 +117,7 @@ def test_a_forked_child_finishes(python):
     python("""
         import os, signal
         import numpy as np
-        from lt_fast import pac
+        from lt_fast import features, pac
         from lt_fast.experts import Aggregator, WeightedMajority
         from lt_fast.lmnn import LMNNClassifier, MultiMetricLMNNClassifier, Trajectories
         from lt_fast.neural import MLPClassifier
@@ -125,6 +131,9 @@ def test_a_forked_child_finishes(python):
             labels += energy.predict(X).tolist()
             labels += MLPClassifier(random_state=0).fit(X, y).predict(X).tolist()
             labels += pac.DecisionListClassifier().fit(X, X[:, :3].sum(1) > 0).predict(X).tolist()
+            labels += features.StumpBoostClassifier().fit(X, y).predict(X).tolist()
+            labels += features.BackwardSelector().fit(X, y).order_.tolist()
+            labels += features.orthogonal_matching_pursuit(X[:30], X.T).tolist()
             votes = WeightedMajority().run(np.tile(X > 0, (50, 1)), np.tile(y > 0, 50)).tolist()
             mixed = Aggregator().run(np.tile(X, (50, 1)), np.tile(y, 50)).tolist()
             return labels, exact(X[:22]), estimate(X, random_state=0), votes, mixed

@@ -24,7 +24,7 @@ from lt_fast._kernels.features import stumps, voting
 from lt_fast.features._columns import as_table, dense
 
 # Wider bins are read more often and for longer, and narrower ones outgrow the cache.
-BINS_PER_COLUMN = 128
+BINS_PER_COLUMN = 256
 ENTRIES_PER_GROUP_ROW = 28
 
 

@@ -44,6 +44,23 @@ def magnitudes(X: Table) -> NDArray:
     return np.ldexp(1.0, np.frexp(largest)[1].clip(-1000, 1000))
 
 
+def safe_units(X: Table, name: str) -> tuple[NDArray, NDArray]:
+    """Ones, unless the columns' squares would leave the range; and the sums of those squares.
+
+    In the same read it refuses NaN and infinity.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        energies = square_sums(X)
+    is_small = energies < 1e-60
+    if energies.max() < 1e60 and not (is_small.any() and abs(X[:, is_small]).max()):
+        return np.ones(X.shape[1]), energies
+    if not np.isfinite(values := X.data if sparse.issparse(X) else X).all():
+        raise ValueError(
+            f"Input {name} contains {'NaN' if np.isnan(values).any() else 'infinity'}."
+        )
+    return magnitudes(X), energies
+
+
 def scaled(X: Table, factors: NDArray) -> Table:
     return (
         (X @ sparse.diags_array(factors)).asformat(X.format) if sparse.issparse(X) else X * factors

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.linalg.lapack import dpotrf
 
 from lt_fast._core.linalg import interruptibly
-from lt_fast._core.tall import row_batches, typical_row
-from lt_fast.features._columns import Table, dense, magnitudes, scaled, square_sums
+from lt_fast._core.tall import gather, row_batches, typical_row
+from lt_fast._core.threads import serial_blas, threads_for
+from lt_fast._kernels.common import tall
+from lt_fast.features._columns import Table, dense, safe_units, scaled, square_sums
 
 # Below this share of its norm, the part of a column outside the others' span is rounding.
 DEPENDENT = 1e-10
@@ -45,35 +48,39 @@ class Folds:
 
 @dataclass
 class Units:
-    """A column of `Folds` is (original - origin) / scale."""
+    """A column of `Folds` is original / scale - origin."""
 
     origin: NDArray
     scale: NDArray
 
     @classmethod
-    def of(cls, X: Table) -> "Units":
-        if sparse.issparse(X):
-            return cls(np.zeros(X.shape[1]), magnitudes(X))
-        origin = typical_row(X)
-        return cls(origin, magnitudes(np.stack([X.min(axis=0), X.max(axis=0)]) / 2 - origin / 2))
+    def of(cls, X: Table, name: str = "X") -> "Units":
+        scale = safe_units(X, name)[0]
+        return cls(np.zeros(X.shape[1]) if sparse.issparse(X) else typical_row(X) / scale, scale)
 
-    def apply(self, X: Table, out: NDArray | None = None) -> Table:
-        if sparse.issparse(X):
-            return scaled(X, 1 / self.scale)
-        out = np.subtract(X, self.origin, out=out)
-        out *= 1 / self.scale
-        return out
+    def penalties(self, alpha: float) -> NDArray:
+        return (np.sqrt(alpha) / self.scale).clip(1e-100 * bool(alpha), 1e100) ** 2
+
+    def rescale(self, X: Table) -> Table:
+        return X if (self.scale == 1).all() else scaled(X, 1 / self.scale)
+
+    def apply(self, X: Table) -> Table:
+        return self.rescale(X) if sparse.issparse(X) else self.rescale(X) - self.origin
 
 
 def triangular_factor(parts: Callable[..., Iterable[NDArray]], n_columns: int) -> NDArray:
     """R such that R'R is the Gram matrix of the rows that `parts()` yields."""
-    gram: Any = sum(part.T @ part for part in parts())
-    try:
-        factor = interruptibly(np.linalg.cholesky, gram).T
-        if (factor.diagonal() ** 2 >= LEAST_PIVOT * gram.diagonal()).all():
-            return factor
-    except np.linalg.LinAlgError:
-        pass
+    halves = np.zeros((1 if n_columns > 2048 else 2, n_columns, n_columns))
+    with serial_blas():
+        for part in parts():
+            for rows in row_batches(len(part), n_columns**2, least=64):
+                n_threads = threads_for(part.size * n_columns)
+                tall.add_grams(np.ascontiguousarray(part[rows]), halves, n_threads)
+    gram = halves.sum(axis=0)
+    # The transpose is in LAPACK's order, and has the sums in its lower triangle.
+    lower, failure = interruptibly(partial(dpotrf, lower=True), gram.T)
+    if not failure and (lower.diagonal() ** 2 >= LEAST_PIVOT * gram.diagonal()).all():
+        return lower.T
     factor = np.zeros((n_columns, n_columns))
     for part in parts():
         factor = upper_factor(np.vstack([factor, part]))
@@ -100,12 +107,13 @@ def compressed(
 ) -> tuple[NDArray, NDArray]:
     """[X, extra] with each group replaced by its factor, and a row of the original for each row."""
     n_columns = X.shape[1] + extra.shape[1]
+    X = units.rescale(X)
+    X = X.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X)
 
     def block(rows: NDArray) -> NDArray:
-        out = np.empty((len(rows), n_columns))
-        is_run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
-        units.apply(dense(X[rows[0] : rows[-1] + 1] if is_run else X[rows]), out[:, : X.shape[1]])
-        out[:, X.shape[1] :] = extra[rows]
+        source, order = (X[rows].toarray(), None) if sparse.issparse(X) else (X, rows)
+        out = gather(source, units.origin, order=order, out=np.empty((len(rows), n_columns)))
+        out[:, X.shape[1] :] = extra.take(rows, axis=0)
         return out
 
     is_left, blocks = np.ones(X.shape[0], bool), []
@@ -144,7 +152,7 @@ def least_squares_folds(
     X: Table, Y: NDArray, train: NDArray, test: NDArray, alpha: float, scoring: str, n_steps: int
 ) -> tuple[Folds, Units, Units]:
     """Rows are compressed if that costs less than `n_steps` passes over them."""
-    units, target_units, (n_rows, width) = Units.of(X), Units.of(Y), X.shape
+    units, target_units, (n_rows, width) = Units.of(X), Units.of(Y, "y"), X.shape
     extra = np.column_stack([np.ones(n_rows), target_units.apply(Y)])
     weights = scoring_weights(extra[:, 1:].T, target_units.scale, test, scoring)
     # A pass is bound by memory, and the Gram matrix is not.
@@ -152,7 +160,7 @@ def least_squares_folds(
     is_worth_it = n_rows * width**2 / 2 < n_steps * pass_cost
     groups = alike_rows(train, test, 3 * (width + extra.shape[1]) // 2) if is_worth_it else []
     if groups:
-        rows, sources = compressed(X.tocsr() if sparse.issparse(X) else X, units, extra, groups)
+        rows, sources = compressed(X, units, extra, groups)
         X, extra, train, test = (
             rows[:, :width],
             rows[:, width:],
@@ -162,9 +170,9 @@ def least_squares_folds(
     else:
         X = units.apply(X)
     # A column far from zero was rounded at its own size, before it was shifted.
-    rounding = n_rows * (1e-15 * (units.origin / units.scale).clip(-1e100, 1e100)) ** 2
+    rounding = n_rows * (1e-15 * units.origin) ** 2
     floors = DEPENDENT**2 * square_sums(X) + rounding
-    ridge = (np.sqrt(alpha) / units.scale).clip(0, 1e100) ** 2
+    ridge = units.penalties(alpha)
     folds = Folds(
         X, extra[:, 1:].T.copy(), extra[:, 0], train * 1.0, test * 1.0, ridge, floors, *weights
     )
@@ -176,8 +184,5 @@ def solve(folds: Folds, columns: NDArray) -> NDArray:
     rows = np.column_stack([folds.ones, dense(folds.X[:, columns]), folds.targets.T])
     size = len(columns) + 1
     penalties = np.eye(size, rows.shape[1])[1:] * np.sqrt(folds.ridge[columns])[:, None]
-    batches = list(row_batches(len(rows), rows.shape[1] ** 2 * 8))
-    factor = triangular_factor(
-        lambda: [penalties, *(rows[part] for part in batches)], rows.shape[1]
-    )
+    factor = triangular_factor(lambda: [penalties, rows], rows.shape[1])
     return np.linalg.solve(factor[:size, :size], factor[:size, size:]).T

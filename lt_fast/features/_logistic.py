@@ -37,7 +37,7 @@ def refit(
         gradient = ridge * weights - rows @ (counts * signs * misses)
         roots = rows * np.sqrt(counts * misses * (1 - misses))
         hessian = roots @ roots.T + np.diag(ridge)
-        step = np.linalg.solve(hessian + np.diag(1e-13 * hessian.diagonal() + 1e-30), gradient)
+        step = np.linalg.solve(hessian + np.diag(1e-13 * hessian.diagonal() + 1e-250), gradient)
         if gradient @ step <= 1e-12 * value + NEGLIGIBLE**2:
             return weights - step
         for _ in range(60):
@@ -87,7 +87,7 @@ class Logistic:
     ) -> None:
         self.units, self.rule, self.scoring = Units.of(X), rule, scoring
         self.X, self.Y, self.signs = self.units.apply(X), Y.T.copy(), 2 * Y.T - 1
-        self.ridge = (np.sqrt(alpha) / self.units.scale).clip(0, 1e100) ** 2
+        self.ridge = self.units.penalties(alpha)
         # The first fit is on all the rows, and chooses. Those on the folds only score.
         self.test, self.counts = test * 1.0, np.ones((1, len(Y)))
         if not (train == 1).all():

@@ -11,7 +11,6 @@ from lt_fast._core.tall import multiply, row_batches
 from lt_fast._core.threads import COPY_COST, WORK_PER_CALL, serial_blas, threads_for
 from lt_fast._core.validation import (
     check_choice,
-    check_finite,
     check_flag,
     check_integer,
     check_numbers,
@@ -23,7 +22,7 @@ from lt_fast.features._columns import (
     Table,
     as_table,
     dense,
-    magnitudes,
+    safe_units,
     scaled,
     square_sums,
     warn_of_early_stop,
@@ -64,20 +63,17 @@ class Codes(NamedTuple):
 
     def as_dense(self, width: int, dtype: Any) -> NDArray:
         out = np.zeros((len(self.counts), width), dtype)
-        # The unused places come last, and name column 0. So they are written first.
-        np.put_along_axis(out, self.support[:, ::-1], self.weights[:, ::-1], axis=1)
+        places = self.support + width * np.arange(len(out))[:, None]
+        np.add.at(out.ravel(), places.ravel(), self.weights.astype(dtype, copy=False).ravel())
         return out
 
 
 def in_range(X: Table, name: str) -> tuple[Table, NDArray, NDArray]:
-    """X, rescaled only if its squares would leave the range; its units; its columns' energies."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        energies = square_sums(X)
-    is_small = energies < 1e-100
-    if energies.max() < 1e100 and not (is_small.any() and abs(X[:, is_small]).max()):
-        return X, np.ones(X.shape[1]), energies
-    check_finite(X.data if sparse.issparse(X) else X, name)
-    X = scaled(X, 1 / (units := magnitudes(X)))
+    """X in safe units, those units, and its columns' energies."""
+    units, energies = safe_units(X, name)
+    if (units == 1).all():
+        return X, units, energies
+    X = scaled(X, 1 / units)
     return X, units, square_sums(X)
 
 
@@ -216,7 +212,8 @@ def orthogonal_matching_pursuit(
     """For each column of Y, greedily choose columns of X and fit them by least squares.
 
     The choice does not depend on the columns' units, and there is no intercept. If the other
-    columns depend on those chosen, or nothing is left to explain, it stops early and warns.
+    columns depend on those chosen, or nothing is left to explain, it stops early and warns. A
+    column depends on others if it is within 1e-7 of their span, as a share of its norm.
 
     Parameters
     ----------

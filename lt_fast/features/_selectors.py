@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
+from math import log
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
@@ -32,7 +33,7 @@ from lt_fast.features._forward import Forward
 from lt_fast.features._logistic import RULES, Logistic
 
 SCORINGS = ("r2", "neg_mean_squared_error")
-BY_PATH = ("best", "one_se")
+BY_PATH = ("best", "bic")
 MAX_MEMBERSHIPS = 2**28
 
 
@@ -42,15 +43,6 @@ class Task(NamedTuple):
     train: NDArray  # How often each fold has each row.
     test: NDArray
     budget: int
-
-
-class Path(NamedTuple):
-    order: list[int]
-    fold_scores: list[NDArray]  # Before any step, and after each.
-
-    @property
-    def scores(self) -> NDArray:
-        return np.mean(self.fold_scores, axis=1)
 
 
 def memberships(splits: Any, n_rows: int) -> tuple[NDArray, NDArray]:
@@ -87,13 +79,20 @@ class Selector(SelectorMixin, BaseEstimator):
         with all_or_nothing(self):
             self._check_parameters()
             rows, y = check_training_rows(
-                self, X, y, True, is_flat=False, accept_sparse=["csc", "csr"]
+                self,
+                X,
+                y,
+                True,
+                is_flat=False,
+                accept_sparse=["csc", "csr"],
+                ensure_all_finite=False,
             )
             table = as_table(rows)
             Y, labels = self._targets(y)
             task = Task(
                 table, Y, *self._folds(table, y, labels, groups), self._budget(rows.shape[1])
             )
+            # Small products are slower on threads, which then spin against the kernels' own.
             with serial_blas() if rows.size < 2**22 else nullcontext():
                 columns, coefficients, units = self._select(task)
             self.support_ = np.isin(np.arange(rows.shape[1]), columns)
@@ -116,8 +115,10 @@ class Selector(SelectorMixin, BaseEstimator):
             raise ValueError(f"{name} must be an integer, or a share of at most 1; got {size}.")
         if isinstance(self.cv, str):
             check_choice(self.cv, "cv", ["train"])
-            if size in BY_PATH:
-                raise ValueError(f"{name}={size!r} needs held-out rows. With cv='train', set tol.")
+            if size == "best":
+                raise ValueError(
+                    f"{name}={size!r} needs held-out rows. With cv='train', use 'bic'."
+                )
         elif isinstance(self.cv, Real):
             check_integer(self.cv, "cv", at_least=2)
         elif isinstance(self.cv, list) and not all(hasattr(split, "__len__") for split in self.cv):
@@ -161,43 +162,43 @@ class Selector(SelectorMixin, BaseEstimator):
             return max(1, width // 2) if self._has_fixed_budget else width
         return int(size) if isinstance(size, Integral) else max(1, int(width * size))
 
-    def _walk(self, search: Any, n_steps: int, patience: float, least: int) -> Path:
-        """Step until the search ends, or after `least` steps one gains less than `tol`."""
-        path = Path([], [search.fold_scores])
+    def _walk(self, search: Any, n_steps: int, n_rows: int, patience: float = np.inf) -> int:
+        """Step until the search ends or stalls. Record the path, and return the steps to keep."""
+        order, fold_scores, sizes = [], [search.fold_scores], [len(search.chosen)]
         needs_gain = self.n_features_to_select == "auto" and self.tol is not None
-        best, best_step = -np.inf, 0
+        best, best_step = self._merit(fold_scores[0].mean(), sizes[0], n_rows), 0
         for step in tqdm(range(n_steps), "features") if self.verbose else range(n_steps):
-            if step - best_step > patience or (column := search.step()) is None:
+            if step - best_step >= patience or (column := search.step()) is None:
                 break
-            scores = search.fold_scores
-            if needs_gain and step >= least and np.mean(scores - path.fold_scores[-1]) < self.tol:
+            scores, size = search.fold_scores, len(search.chosen)
+            if needs_gain and sizes[-1] and np.mean(scores - fold_scores[-1]) < self.tol:
                 break
-            path.order.append(column)
-            path.fold_scores.append(scores)
-            if scores.mean() > best:
-                best, best_step = scores.mean(), step
-        return path
+            merit = self._merit(scores.mean(), size, n_rows)
+            # A tie goes to fewer features.
+            if not sizes[-1] or merit > best + TIE * abs(best) * (size - sizes[-1]):
+                best, best_step = merit, step + 1
+            order.append(column)
+            fold_scores.append(scores)
+            sizes.append(size)
+        self.order_, self.sizes_ = np.array(order, np.intp), np.array(sizes)
+        self.fold_scores_, self.scores_ = np.array(fold_scores), np.mean(fold_scores, axis=1)
+        return best_step if self.n_features_to_select in BY_PATH else len(order)
 
-    def _finish(self, path: Path, sizes: NDArray) -> int:
-        """Record the path, and return the number of its steps to take."""
-        self.order_, self.sizes_ = np.array(path.order, np.intp), sizes
-        self.scores_, self.fold_scores_ = path.scores, np.array(path.fold_scores)
-        if self.n_features_to_select not in BY_PATH or not path.order:
-            return len(path.order)
-        scores = np.where(sizes > 0, self.scores_, -np.inf)
-        at_best = self.fold_scores_[scores.argmax()]
-        slack = TIE * abs(scores.max())
-        if self.n_features_to_select == "one_se" and len(at_best) > 1:
-            slack += at_best.std(ddof=1) / np.sqrt(len(at_best))
-        return int(np.where(scores >= scores.max() - slack, sizes, np.inf).argmin())
+    def _merit(self, score: float, size: int, n_rows: int) -> float:
+        if self.n_features_to_select != "bic":
+            return score
+        loss = max(1e-12, 1 - score) if self.scoring == "r2" else max(1e-300, -score)
+        deviance = n_rows * (2 * loss if self.scoring == "neg_log_loss" else log(loss))
+        # The second term of the price allows for each feature's being the best of many.
+        return -deviance - size * (log(n_rows) + 2 * log(self.n_features_in_))
 
     def _set_coefficients(
         self, columns: NDArray, solution: NDArray, units: Units, targets: Units, n_axes: int
     ) -> None:
-        solution = solution * targets.scale[:, None]
+        intercepts = solution[:, 0] + targets.origin - solution[:, 1:] @ units.origin[columns]
+        intercepts *= targets.scale
         coefficients = np.zeros((len(solution), self.n_features_in_))
-        coefficients[:, columns] = solution[:, 1:] / units.scale[columns]
-        intercepts = solution[:, 0] + targets.origin - coefficients @ units.origin
+        coefficients[:, columns] = solution[:, 1:] * (targets.scale[:, None] / units.scale[columns])
         is_flat = len(solution) == 1 and n_axes == 1
         self.coef_ = coefficients[0] if is_flat else coefficients
         self.intercept_ = float(intercepts[0]) if is_flat else intercepts
@@ -224,9 +225,10 @@ class ForwardSelector(Selector):
 
     Parameters
     ----------
-    n_features_to_select : int, float, "auto", "best" or "one_se", default="auto"
+    n_features_to_select : int, float, "auto", "best" or "bic", default="auto"
         A number or a share. "auto" is half, or with `tol`, as many as each gain that much. "best"
-        takes the best score on the path, and "one_se" the fewest within a standard error of it.
+        takes the best score on the path, which admits features that were only lucky. "bic" charges
+        for each by the extended Bayesian information criterion, which seldom does.
     cv : int, splitter, iterable of splits or "train", default=5
         "train" scores the training error.
     scoring : {"r2", "neg_mean_squared_error", "neg_log_loss"}, default="r2"
@@ -236,7 +238,7 @@ class ForwardSelector(Selector):
     tol : float, optional
     verbose : bool, default=False
     n_iter_no_change : int, default=10
-        With "best" or "one_se", the path ends after this many steps without a better score.
+        With "best" or "bic", the path ends after this many steps without a better score.
     loss : {"squared", "logistic"}, default="squared"
     rule : {"newton", "gradient", "coordinate"}, default="newton"
         How the logistic loss chooses, on all the rows; the folds only score the path. "gradient"
@@ -248,7 +250,7 @@ class ForwardSelector(Selector):
     support_ : ndarray of shape (n_features,)
     n_features_to_select_ : int
     order_ : ndarray of shape (n_steps,)
-        The columns in the order added. With "best" or "one_se" it goes past those kept.
+        The columns in the order added. With "best" or "bic" it goes past those kept.
     sizes_, scores_ : ndarray of shape (n_steps + 1,)
         The number of features and the score, at the start and after each step. The scores chose the
         features, so they flatter them.
@@ -292,8 +294,7 @@ class ForwardSelector(Selector):
             )
             search = Forward(folds, expected)
         patience = self.n_iter_no_change if self.n_features_to_select in BY_PATH else np.inf
-        path = self._walk(search, n_steps, patience, least=1)
-        n_kept = self._finish(path, np.arange(len(path.order) + 1))
+        n_kept = self._walk(search, n_steps, len(task.Y), patience)
         columns = self.order_[:n_kept]
         if isinstance(search, Logistic):
             plain = Units(np.zeros(1), np.ones(1))
@@ -329,8 +330,7 @@ class BackwardSelector(Selector):
         least = task.budget if self._has_fixed_budget else 1
         start = self._start(folds, int(np.count_nonzero(task.train, axis=1).min()), least)
         search = Backward(folds, start) if len(start) else Forward(folds, 0)
-        path = self._walk(search, len(start) - least, np.inf, least=0)
-        n_dropped = self._finish(path, len(start) - np.arange(len(path.order) + 1))
+        n_dropped = self._walk(search, len(start) - least, len(task.Y))
         columns = np.setdiff1d(start, self.order_[:n_dropped])
         return columns, solve(folds, columns), (units, targets)
 

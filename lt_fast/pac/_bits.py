@@ -68,7 +68,7 @@ def _gaps(counts: NDArray, n_quantiles: int) -> NDArray:
     # A value that fills many quantiles uses up only one.
     ranks = np.minimum(counts, counts.sum() / (n_quantiles + 1)).cumsum()
     step = ranks[-1] / (n_quantiles + 1)
-    tail = step / 4.0 ** np.arange(1, np.log(step / 4) / np.log(4) * (n_quantiles > 1))
+    tail = step / 4.0 ** np.arange(1, np.log(step / 4) / np.log(4))[: n_quantiles // 4]
     wanted = np.concatenate([step * np.arange(1, n_quantiles + 1), tail, ranks[-1] - tail])
     return np.unique(np.minimum(np.searchsorted(ranks, wanted), len(counts) - 2))
 

@@ -180,7 +180,7 @@ class DecisionListClassifier(Searching):
     >>> iris = load_iris()
     >>> model = DecisionListClassifier().fit(iris.data, iris.target_names[iris.target])
     >>> print(model.describe(iris.feature_names))
-    if petal length (cm) <= 2.45: setosa
+    if petal width (cm) <= 0.8: setosa
     elif petal width (cm) > 1.75: virginica
     elif petal length (cm) <= 4.95: versicolor
     else: virginica

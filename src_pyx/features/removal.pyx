@@ -38,7 +38,7 @@ def update(
     const double[:, :, ::1] left, double[:, :, ::1] inverse, double[:, :, ::1] tested,
     double[:, :, ::1] residuals, Py_ssize_t column, double[:, :, ::1] out, int n_threads,
 ):
-    """In each fold, subtract the outer product of the column and out[0] from `inverse` and `tested`.
+    """In each fold, take the outer product of the column and out[0] from `inverse` and `tested`.
 
     The next rows of `out` get the column sums of left * inverse and of tested^2, and then
     residuals.T @ tested. `left` may be `inverse` itself.

@@ -177,7 +177,9 @@ cdef class Booster:
                 rest -= self.histogram[k, bin]
             self.histogram[k, self.zero_bins[j]] = max(rest, 0)
 
-    cdef inline void survey_bins(self, Py_ssize_t j, Sums sums, Py_ssize_t n_classes) noexcept nogil:
+    cdef inline void survey_bins(
+        self, Py_ssize_t j, Sums sums, Py_ssize_t n_classes
+    ) noexcept nogil:
         cdef double best = 0, bound = 0, left, right, right_before
         cdef const double* histogram = &self.histogram[0, 0]
         cdef Py_ssize_t n_bins = self.histogram.shape[1], k, bin
@@ -235,9 +237,10 @@ cdef class Booster:
     cdef Py_ssize_t choose(self, Cut* best, double total) noexcept nogil:
         """The best stump's column, or -1 if none beats saying one class everywhere."""
         cdef Py_ssize_t d = self.merits.shape[0], chosen = -1, group, j
+        cdef Py_ssize_t n_groups = self.row_starts.shape[0]
         cdef double tie = TIE * total, to_beat = 0
         cdef Sums sums = self.sums_of(0)
-        for group in prange(self.row_starts.shape[0], schedule="static", num_threads=self.n_threads):
+        for group in prange(n_groups, schedule="static", num_threads=self.n_threads):
             self.survey(group, self.sums_of(threadid()))
         memset(sums.left, 0, sums.n_classes * sizeof(double))
         best[0] = Cut(heaviest(sums, True, sums.n_classes), 0, 0, 0, 0)
@@ -245,7 +248,7 @@ cdef class Booster:
         for j in range(d):
             to_beat = max(to_beat, self.merits[j] - 3 * tie)
         to_beat = max(to_beat, best.merit)
-        for group in prange(self.row_starts.shape[0], schedule="static", num_threads=self.n_threads):
+        for group in prange(n_groups, schedule="static", num_threads=self.n_threads):
             for j in range(self.first_columns[group], self.first_columns[group + 1]):
                 self.cuts[j].merit = 0
                 if self.bounds[j] > to_beat:
