@@ -1,6 +1,7 @@
 """Translates each kernel to C once, and compiles that C for every instruction set.
 
-LT_FAST_OPENMP=0 builds without threads. LT_FAST_BOUNDSCHECK=1 checks memoryview indices.
+LT_FAST_OPENMP=0 builds without threads. LT_FAST_BUILDS lists the instruction sets to build for.
+LT_FAST_SANITIZE=1 adds bounds checks, AddressSanitizer and UBSan.
 """
 
 import copy
@@ -19,7 +20,8 @@ SOURCES = Path("src_pyx")
 SHARED_UTILITY = f"{PACKAGE}._cyutility"
 # These load before a build is chosen, so they exist once, for the baseline.
 PORTABLE = {SHARED_UTILITY, f"{PACKAGE}.machine"}
-BOUNDSCHECK = os.environ.get("LT_FAST_BOUNDSCHECK") == "1"
+SANITIZE = os.environ.get("LT_FAST_SANITIZE") == "1"
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g1"] * SANITIZE
 
 # Never -ffast-math: it changes floating point for the whole process.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
@@ -27,6 +29,8 @@ BUILDS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
     BUILDS["avx2"] = ["-march=x86-64-v3"]
     BUILDS["avx512"] = ["-march=x86-64-v4", "-mprefer-vector-width=512"]
+if wanted := os.environ.get("LT_FAST_BUILDS"):
+    BUILDS = {name: BUILDS[name] for name in wanted.split(",")}
 
 
 def translated():
@@ -39,12 +43,12 @@ def translated():
         )
     return cythonize(
         modules,
-        build_dir="build/cython-checked" if BOUNDSCHECK else "build/cython",
+        build_dir="build/cython-checked" if SANITIZE else "build/cython",
         include_path=[str(SOURCES)],
         shared_utility_qualified_name=SHARED_UTILITY,
         compiler_directives={
             "language_level": 3,
-            "boundscheck": BOUNDSCHECK,
+            "boundscheck": SANITIZE,
             "wraparound": False,
             "initializedcheck": False,
             "cdivision": True,
@@ -67,6 +71,8 @@ class BuildKernels(build_ext):
     def finalize_options(self):
         super().finalize_options()
         self.parallel = self.parallel or True
+        if os.name == "nt":  # MSVC has no vector types.
+            self.compiler = self.compiler or "mingw32"
 
     def build_extensions(self):
         openmp = ["-fopenmp"]
@@ -74,8 +80,10 @@ class BuildKernels(build_ext):
             self.warn("building without OpenMP: the kernels will use one thread")
             openmp = []
         for module in self.extensions:
-            module.extra_compile_args += openmp + FLAGS
-            module.extra_link_args += openmp
+            module.extra_compile_args += openmp + FLAGS + SANITIZERS
+            module.extra_link_args += openmp + SANITIZERS
+        # The longest first, so that no core is left waiting for it.
+        self.extensions.sort(key=lambda module: -os.path.getsize(module.sources[0]))
         super().build_extensions()
 
     def build_extension(self, module):

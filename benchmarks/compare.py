@@ -1,11 +1,12 @@
 """Compare the working tree's speed with a git revision's. Exits with 1 on a slowdown.
 
-Both are built afresh, and run today's regression cases in turn. Noise only ever adds time, so each
+Both run today's regression cases in turn. Noise only ever adds time, so each
 run counts by its fastest call. A case is slower if every run of the tree is slower than every run
 of the revision, by more than the threshold. Suspects get further runs before they are reported.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import shutil
@@ -14,6 +15,8 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+
+from lt_fast._kernels import BUILD
 
 ROOT = Path(__file__).resolve().parent.parent
 FIRST_RUNS, MOST_RUNS = 2, 6
@@ -37,16 +40,37 @@ def export_working_tree(folder):
             shutil.copy(ROOT / name, folder / name)
 
 
-def install(source, target):
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
-    subprocess.run([*pip, "--target", target, source], check=True)
+def install(tree, build):
+    """Put the compiled kernels into the tree. They are kept for the next check of those sources."""
+    digest = hashlib.sha256(f"{sys.version} {build}".encode())
+    for path in [tree / "setup.py", *sorted((tree / "src_pyx").rglob("*.*"))]:
+        digest.update(path.name.encode() + path.read_bytes())
+    if not (kept := ROOT / "build" / "compare" / digest.hexdigest()[:16]).exists():
+        pip = [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--target",
+            kept,
+            tree,
+        ]
+        subprocess.run(pip, check=True, env=os.environ | {"LT_FAST_BUILDS": build})
+    kernels, sources = Path("lt_fast", "_kernels"), shutil.ignore_patterns("*.py", "__pycache__")
+    shutil.copytree(kept / kernels, tree / kernels, ignore=sources, dirs_exist_ok=True)
 
 
 def measure(stage, installed, selection, must_pass):
     """Each case's fastest call, in seconds. A revision may lack what a new case needs."""
     report = stage / "report.json"
     command = [sys.executable, "-m", "pytest", "-q", "-m", "regression", *selection]
-    command += ["--continue-on-collection-errors", "--benchmark-max-time=0.4"]
+    command += [
+        "--continue-on-collection-errors",
+        "--benchmark-max-time=0.05",
+        "--benchmark-min-rounds=3",
+    ]
     result = subprocess.run(
         [*command, f"--benchmark-json={report}"],
         cwd=stage,
@@ -92,14 +116,14 @@ def main():
 
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary).resolve()
-        export_revision(options.revision, work / "old-source")
-        export_working_tree(work / "new-source")
+        export_revision(options.revision, work / "old")
+        export_working_tree(work / "new")
         # The cases run from a folder that holds no lt_fast of its own.
-        shutil.copytree(work / "new-source/benchmarks", work / "stage/benchmarks")
+        shutil.copytree(work / "new/benchmarks", work / "stage/benchmarks")
         shutil.copy(ROOT / "pyproject.toml", work / "stage")
         for side, name in ("old", options.revision), ("new", "the working tree"):
             print(f"Building {name}", flush=True)
-            install(work / f"{side}-source", work / side)
+            install(work / side, BUILD)
 
         def run(side, selection):
             print(f"Running the {side} build", flush=True)

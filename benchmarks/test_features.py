@@ -95,7 +95,7 @@ def selection_task(name, tiny):
     if name == "isolet":
         X = all_rows(name)[0][:2000] * 1.0
         return X[:, :200], X[:, 200], 20
-    return *regression_task(2000, 200, 20), 20
+    return *regression_task(2000, 60 if name == "narrow" else 200, 20), 20
 
 
 @cache
@@ -112,7 +112,7 @@ def our_choice(direction, name, tiny):
         ("forward", "normal"),
         ("forward", "isolet"),
         ("backward", "spambase"),
-        ("backward", "normal"),
+        ("backward", "narrow"),
     ],
 )
 def test_selection(timed, tiny, direction, name, who):

@@ -60,6 +60,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:The labels depend too",
     "ignore:Stopped at",
     "ignore:No features were",
+    "ignore:Least squares has no",
 )
 
 
@@ -242,6 +243,7 @@ def with_last(X, value):
 BAD_DATA = {
     "NaN": (lambda X, y: (with_last(X, np.nan), y), "X contains NaN"),
     "infinity": (lambda X, y: (with_last(X, np.inf), y), "X contains infinity"),
+    "masked": (lambda X, y: (np.ma.masked_greater(X, 1), y), "X contains NaN"),
     "None": (lambda X, y: (with_last(X, None), y), "X contains NaN"),
     "None in a list": (lambda X, y: (with_last(X, None).tolist(), y), "X contains NaN"),
     "NaN label": (lambda X, y: (X, with_last(y, np.nan)), "y contains NaN"),

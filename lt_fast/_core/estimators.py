@@ -8,6 +8,8 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from lt_fast._core.validation import unmasked
+
 FLOATS = [np.float64, np.float32]
 
 
@@ -19,7 +21,9 @@ def check_training_rows(
     y = y.to_numpy() if hasattr(y, "to_numpy") else y
     for_X = {"dtype": FLOATS, "ensure_min_samples": 0, **options}
     for_y = {"dtype": None, "ensure_min_samples": 0, "ensure_2d": False}
-    rows, y = validate_data(estimator, X, y, reset=reset, validate_separately=(for_X, for_y))
+    rows, y = validate_data(
+        estimator, unmasked(X), unmasked(y), reset=reset, validate_separately=(for_X, for_y)
+    )
     y = column_or_1d(y, warn=True) if is_flat else y
     if not rows.shape[0]:
         raise ValueError("X has no rows.")
@@ -81,4 +85,4 @@ def check_new_rows(estimator: Any, X: Any, **options: Any) -> NDArray:
     ):
         return X
     check_is_fitted(estimator)
-    return validate_data(estimator, X, reset=False, dtype=FLOATS, **options)
+    return validate_data(estimator, unmasked(X), reset=False, dtype=FLOATS, **options)

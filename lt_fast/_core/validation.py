@@ -97,6 +97,12 @@ def _as_floats(objects: NDArray) -> NDArray:
     return objects.astype(float)
 
 
+def unmasked(data: Any) -> Any:
+    """Masked entries become NaN, where NumPy and scikit-learn would read what lies under them."""
+    is_masked = isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)
+    return data.astype(float).filled(np.nan) if is_masked else data
+
+
 def check_numbers(data: Any, name: str) -> NDArray:
     """An array of booleans, integers, float32 or float64, copied only if it must be.
 
@@ -104,10 +110,8 @@ def check_numbers(data: Any, name: str) -> NDArray:
     """
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is sparse, and must be dense; pass {name}.toarray().")
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(float), np.nan)
     try:
-        array = np.asarray(data)
+        array = np.asarray(unmasked(data))
         if array.dtype == object:
             array = _as_floats(array)
     except (TypeError, ValueError, OverflowError) as error:

@@ -23,6 +23,7 @@ from lt_fast._core.validation import (
     check_random_state,
     check_real,
     check_verbose,
+    unmasked,
 )
 from lt_fast._kernels.features import pursuit
 from lt_fast.features._columns import as_table, magnitudes
@@ -127,7 +128,10 @@ class SparseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             check_integer(self.max_iter, "max_iter", at_least=1)
             check_real(self.tol, "tol")
             check_verbose(self.verbose)
-            rng, given = check_random_state(self.random_state), validate_data(self, X, dtype=FLOATS)
+            rng, given = (
+                check_random_state(self.random_state),
+                validate_data(self, unmasked(X), dtype=FLOATS),
+            )
             n_atoms = given.shape[1] if self.n_components is None else self.n_components
             if check_integer(n_atoms, "n_components", at_least=1) > MAX_COMPONENTS:
                 raise ValueError(f"n_components may be at most {MAX_COMPONENTS}; got {n_atoms}.")

@@ -84,7 +84,7 @@ class StumpBoostClassifier(ClassifierMixin, BaseEstimator):
     ----------
     n_estimators : int, default=50
     learning_rate : float, default=1
-        It scales each stump's vote, and is at most 2.
+        It scales each stump's vote, and is below 2, where a step gains nothing.
     verbose : bool, default=False
 
     Attributes
@@ -120,8 +120,8 @@ class StumpBoostClassifier(ClassifierMixin, BaseEstimator):
         """Learn from the rows of X and their labels."""
         with all_or_nothing(self):
             n_rounds = check_integer(self.n_estimators, "n_estimators", at_least=1)
-            if check_real(self.learning_rate, "learning_rate", positive=True) > 2:
-                raise ValueError(f"learning_rate must be at most 2; got {self.learning_rate}.")
+            if check_real(self.learning_rate, "learning_rate", positive=True) >= 2:
+                raise ValueError(f"learning_rate must be below 2; got {self.learning_rate}.")
             check_verbose(self.verbose)
             rows, y = check_training_rows(self, X, y, reset=True, accept_sparse=["csr", "csc"])
             self.classes_, labels = check_two_classes(y, "y")

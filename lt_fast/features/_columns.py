@@ -13,13 +13,15 @@ Table = Any
 TIE = 1e-12
 
 
-def as_table(X: Any, layout: str = "csc") -> Table:
+def as_table(X: Any) -> Table:
     if not sparse.issparse(X):
         return np.require(X, np.float64, ["A", "E"])
+    if X.dtype.kind == "c":
+        raise TypeError("X must hold real numbers; got complex ones.")
     X = sparse.csc_array(X, dtype=np.float64, copy=True)
     X.sum_duplicates()
     X.eliminate_zeros()
-    return X.asformat(layout)
+    return X
 
 
 def dense(X: Table) -> NDArray:
@@ -71,9 +73,9 @@ def first_best(scores: NDArray, scale: float) -> int:
     return int(np.argmax(scores >= scores.max() - TIE * scale))
 
 
-def warn_of_early_stop(n_found: int, n_wanted: int, whose: str = "") -> None:
+def warn_of_early_stop(n_found: int, goal: int | str, whose: str = "") -> None:
     warnings.warn(
-        f"Stopped at {n_found} of {n_wanted} features{whose}: the other columns depend on these, "
-        "or nothing is left to explain.",
+        f"Stopped at {n_found} features{whose}, short of {goal}: any other columns depend on "
+        "these, or nothing is left to explain.",
         stacklevel=3,
     )

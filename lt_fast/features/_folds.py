@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,15 @@ DEPENDENT = 1e-10
 # A Gram matrix keeps nine digits of a column that has this share of its square norm to itself.
 LEAST_PIVOT = 1e-7
 ENTRIES_IN_CACHE = 2**17
+
+
+class Task(NamedTuple):
+    X: Table
+    Y: NDArray
+    train: NDArray  # How often each fold has each row.
+    test: NDArray
+    budget: int
+    precision: float
 
 
 @dataclass
@@ -52,11 +62,22 @@ class Units:
 
     origin: NDArray
     scale: NDArray
+    precision: float = 2**-52  # Of the type that the user's columns had.
 
     @classmethod
-    def of(cls, X: Table, name: str = "X") -> "Units":
+    def of(cls, X: Table, name: str = "X", precision: float = 2**-52) -> "Units":
         scale = safe_units(X, name)[0]
-        return cls(np.zeros(X.shape[1]) if sparse.issparse(X) else typical_row(X) / scale, scale)
+        if not sparse.issparse(X):
+            return cls(typical_row(X) / scale, scale, precision)
+        # A sparse column can be shifted, and needs to be, only if it has no zeros.
+        origin, is_full = np.zeros(X.shape[1]), np.diff(X.indptr) == X.shape[0]
+        origin[is_full] = typical_row(X[:, is_full].toarray())
+        return cls(origin / scale, scale, precision)
+
+    def floors(self, energies: NDArray, n_rows: int) -> NDArray:
+        """A column far from zero was rounded at its own size, before it was shifted."""
+        rounding = (4 * self.precision) ** 2 * (energies + n_rows * self.origin**2)
+        return DEPENDENT**2 * energies + rounding
 
     def penalties(self, alpha: float) -> NDArray:
         return (np.sqrt(alpha) / self.scale).clip(1e-100 * bool(alpha), 1e100) ** 2
@@ -65,7 +86,10 @@ class Units:
         return X if (self.scale == 1).all() else scaled(X, 1 / self.scale)
 
     def apply(self, X: Table) -> Table:
-        return self.rescale(X) if sparse.issparse(X) else self.rescale(X) - self.origin
+        if not sparse.issparse(X := self.rescale(X)):
+            return X - self.origin
+        shifted = X.data - self.origin.repeat(np.diff(X.indptr))
+        return sparse.csc_array((shifted, X.indices, X.indptr), X.shape)
 
 
 def triangular_factor(parts: Callable[..., Iterable[NDArray]], n_columns: int) -> NDArray:
@@ -130,7 +154,10 @@ def compressed(
 def scoring_weights(
     targets: NDArray, scale: NDArray, test: NDArray, scoring: str
 ) -> tuple[NDArray, NDArray]:
-    """As in scikit-learn, targets count equally, and a fold with a constant one has R2 = 0."""
+    """As in scikit-learn, targets count equally, and one that is constant has R2 = 1.
+
+    One that is constant only in a test fold has R2 = 0 there.
+    """
     sizes, n_targets = test.sum(axis=1), len(targets)
     if scoring != "r2":
         return scale**2 / (n_targets * sizes[:, None]), np.zeros(len(test))
@@ -145,14 +172,15 @@ def scoring_weights(
             "Use larger or shuffled folds, or scoring='neg_mean_squared_error'."
         )
     weights = np.divide(1 / n_targets, spreads, out=np.zeros_like(spreads), where=spreads > 0)
-    return weights, (spreads > 0).mean(axis=1)
+    return weights, ((spreads > 0) | ~targets.any(axis=1)).mean(axis=1)
 
 
 def least_squares_folds(
-    X: Table, Y: NDArray, train: NDArray, test: NDArray, alpha: float, scoring: str, n_steps: int
+    task: Task, alpha: float, scoring: str, n_steps: int
 ) -> tuple[Folds, Units, Units]:
     """Rows are compressed if that costs less than `n_steps` passes over them."""
-    units, target_units, (n_rows, width) = Units.of(X), Units.of(Y, "y"), X.shape
+    X, Y, train, test, _, precision = task
+    units, target_units, (n_rows, width) = Units.of(X, "X", precision), Units.of(Y, "y"), X.shape
     extra = np.column_stack([np.ones(n_rows), target_units.apply(Y)])
     weights = scoring_weights(extra[:, 1:].T, target_units.scale, test, scoring)
     # A pass is bound by memory, and the Gram matrix is not.
@@ -169,9 +197,7 @@ def least_squares_folds(
         )
     else:
         X = units.apply(X)
-    # A column far from zero was rounded at its own size, before it was shifted.
-    rounding = n_rows * (1e-15 * units.origin) ** 2
-    floors = DEPENDENT**2 * square_sums(X) + rounding
+    floors = units.floors(square_sums(X), n_rows)
     ridge = units.penalties(alpha)
     folds = Folds(
         X, extra[:, 1:].T.copy(), extra[:, 0], train * 1.0, test * 1.0, ridge, floors, *weights

@@ -3,18 +3,21 @@
 With more than two classes the loss is the sum of each class's against the rest.
 """
 
+import warnings
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 
 from lt_fast._core.tall import row_batches
-from lt_fast.features._columns import Table, dense, first_best, square_sums
-from lt_fast.features._folds import DEPENDENT, Units, scoring_weights
+from lt_fast.features._columns import dense, first_best, square_sums
+from lt_fast.features._folds import Task, Units, scoring_weights
 
 RULES = ("newton", "gradient", "coordinate")
-MAX_NEWTON_STEPS = 50
-# A loss this small, or a gain this much smaller, means that the classes are separated.
-NEGLIGIBLE = 1e-6
+MAX_NEWTON_STEPS = 200
+# A penalty on standardised coefficients, which keeps them finite where classes separate.
+LEAST_RIDGE = 1e-9
 
 
 def losses(scores: NDArray, signs: NDArray) -> NDArray:
@@ -38,13 +41,17 @@ def refit(
         roots = rows * np.sqrt(counts * misses * (1 - misses))
         hessian = roots @ roots.T + np.diag(ridge)
         step = np.linalg.solve(hessian + np.diag(1e-13 * hessian.diagonal() + 1e-250), gradient)
-        if gradient @ step <= 1e-12 * value + NEGLIGIBLE**2:
-            return weights - step
-        for _ in range(60):
-            if (trial := objective(weights - step))[0] <= value:
-                break
+        reach = np.abs(step @ rows).max()
+        if gradient @ step <= 1e-9 * (1 + value):
+            return weights - step if reach < 1 else weights
+        # Where the rows are saturated, the quadratic model reaches much too far.
+        step *= min(1, (8 + np.abs(scores).max()) / reach)
+        while (trial := objective(weights - step))[0] > value:
             step /= 2
+        if trial[0] == value:
+            return weights
         weights, (value, scores) = weights - step, trial
+    warnings.warn("A logistic refit did not converge. Raise alpha.", ConvergenceWarning, 2)
     return weights
 
 
@@ -75,17 +82,9 @@ def coordinate_gains(columns: NDArray, scores: NDArray, signs: NDArray, ridge: N
 
 
 class Logistic:
-    def __init__(
-        self,
-        X: Table,
-        Y: NDArray,
-        train: NDArray,
-        test: NDArray,
-        alpha: float,
-        scoring: str,
-        rule: str,
-    ) -> None:
-        self.units, self.rule, self.scoring = Units.of(X), rule, scoring
+    def __init__(self, task: Task, alpha: float, scoring: str, rule: str) -> None:
+        X, Y, train, test, _, precision = task
+        self.units, self.rule, self.scoring = Units.of(X, "X", precision), rule, scoring
         self.X, self.Y, self.signs = self.units.apply(X), Y.T.copy(), 2 * Y.T - 1
         self.ridge = self.units.penalties(alpha)
         # The first fit is on all the rows, and chooses. Those on the folds only score.
@@ -99,7 +98,8 @@ class Logistic:
         self.basis, self.penalties, self.chosen = self.rows, np.empty(0), list[int]()
         self.means, squares = np.ones(len(Y)) @ self.X / len(Y), square_sums(self.X)
         self.spreads = squares - len(Y) * self.means**2
-        self.floors, self.is_open = DEPENDENT**2 * squares, self.spreads > 1e-14 * squares
+        self.floors = self.units.floors(squares, len(Y))
+        self.is_open = self.spreads > self.floors + 1e-14 * squares
         self.score_weights = scoring_weights(self.Y, np.ones(len(self.Y)), test, scoring)
         self._add(np.ones(len(Y)), 0, 0)
 
@@ -120,8 +120,8 @@ class Logistic:
 
     def step(self) -> int | None:
         scores = self.weights[0] @ self.rows
-        if losses(scores, self.signs).sum() <= NEGLIGIBLE:
-            return None
+        if not self.ridge.any() and (scores * self.signs > 0).all():
+            return None  # The classes are separated.
         gains = self._gains(scores)
         while self.is_open.any():
             gains[~self.is_open] = -np.inf
@@ -141,14 +141,17 @@ class Logistic:
                 for score, signs in zip(scores, self.signs, strict=True):
                     gains[part] += coordinate_gains(columns, score, signs, self.ridge[part])
             return gains
-        errors = self.Y - (chances := expit(scores))
+        errors = self.Y - expit(scores)
         slopes = errors @ self.X - errors.sum(axis=1, keepdims=True) * self.means
         spreads = self.spreads
         if self.rule == "newton":
-            curvatures = chances * (1 - chances)
+            # A row on the wrong side must pass through the largest curvature.
+            misses = np.minimum(np.abs(errors), 0.5)
+            curvatures = misses * (1 - misses)
             totals, squares = curvatures.sum(axis=1, keepdims=True), square_sums(self.X, curvatures)
             spreads = squares - (curvatures @ self.X) ** 2 / totals.clip(1e-300)
             spreads = np.maximum(spreads, 1e-14 * squares) + self.ridge
+            spreads += LEAST_RIDGE * self.spreads / len(errors.T)
         return (slopes**2 / spreads.clip(1e-300)).sum(axis=0)
 
     def _add(self, values: NDArray, ridge: float, floor: float) -> bool:
@@ -160,7 +163,10 @@ class Logistic:
             self.basis = np.vstack([self.basis, remainder / np.sqrt(norm)])
         elif not ridge:
             return False
-        self.rows, self.penalties = np.vstack([self.rows, values]), np.append(self.penalties, ridge)
+        self.rows, self.penalties = (
+            np.vstack([self.rows, values]),
+            np.append(self.penalties, ridge + LEAST_RIDGE * values.var()),
+        )
         self.weights = np.pad(self.weights, [(0, 0), (0, 0), (0, 1)])
         for by_class, counts in zip(self.weights, self.counts, strict=True):
             for weights, signs in zip(by_class, self.signs, strict=True):

@@ -89,7 +89,7 @@ class Dictionary:
             raise ValueError(
                 f"Up to {self.budget:,} of {self.n_columns:,} columns would need "
                 f"{self.budget * self.width / 2**27:.0f} GiB; the limit is 16. "
-                "Set a lower n_nonzero_coefs, without tol."
+                "Lower n_nonzero_coefs."
             )
         self.diagonal = np.zeros(self.width)
         self.diagonal[: self.n_columns] = energies > 0
@@ -153,7 +153,7 @@ class Dictionary:
             self._products(signals[rows], products[:count])
             solver, is_first = self._solver(energies[rows], goals[rows], codes.part(rows)), True
             while is_first or (codes.status[rows] >= 0).any():
-                limits = 1 + int(WORK_PER_CALL / step_cost), 1
+                limits = 1 + int(WORK_PER_CALL / step_cost), min(count, threads_for(step_cost))
                 solver.advance(products[:count], work[:count], gram, slots, is_first, *limits)
                 is_first, waiting = False, np.flatnonzero(codes.status[rows] >= 0)
                 wanted = np.unique(codes.status[rows][waiting])
@@ -179,12 +179,13 @@ class Dictionary:
         folds = Folds(
             self.X, signal[None], 0 * signal, every, every, zeros, floors, every[:, :1], zeros[:1]
         )
-        search, status = Forward(folds, self.budget, not self.by_projection), pursuit.FINISHED
+        search, status = Forward(folds, self.budget, not self.by_projection), pursuit.AT_BUDGET
         while len(search.chosen) < self.budget and search.errors[0, 0, 0] > goal:
             if search.step() is None:
                 status = pursuit.EXHAUSTED
                 break
         count = len(chosen := search.chosen)
+        status = pursuit.FINISHED if search.errors[0, 0, 0] <= goal else status
         codes.support[place], codes.weights[place] = 0, 0
         columns = dense(self.X[:, chosen]) * self.factors[chosen]
         codes.weights[place, :count] = np.linalg.lstsq(columns, signal, rcond=1e-15)[0]
@@ -253,12 +254,16 @@ def orthogonal_matching_pursuit(
     if n_nonzero_coefs is not None:
         budget = check_integer(n_nonzero_coefs, "n_nonzero_coefs", at_least=1)
     if tol is not None:
-        tol, budget = check_real(tol, "tol"), width
+        tol, budget = check_real(tol, "tol"), min(width, max(1, MAX_ENTRIES // 8 // width))
     codes = Dictionary(as_table(table), budget, rule).encode(as_table(signals), tol)
-    is_short = codes.counts < budget if tol is None else np.zeros(1, bool)
+    is_short = codes.counts < budget
+    if tol is not None:
+        is_short = (codes.status != pursuit.FINISHED) & (tol > 0)
+        if budget < min(table.shape) and (codes.status == pursuit.AT_BUDGET).any():
+            raise ValueError(f"tol needs more than {budget:,} of so many columns. Raise it.")
     if is_short.any():
         whose = f" for {is_short.sum():,} of the targets" if len(signals) > 1 else ""
-        warn_of_early_stop(codes.counts.min(), budget, whose)
+        warn_of_early_stop(codes.counts[is_short].min(), budget if tol is None else "tol", whose)
     dtype = np.float32 if table.dtype == signals.dtype == np.float32 else np.float64
     if sparse_output:
         return codes.as_sparse(width, dtype).T

@@ -1,10 +1,12 @@
 """The scikit-learn selectors: their parameters, their folds, and where a path ends."""
 
+import warnings
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from math import log
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,7 +30,7 @@ from lt_fast._core.validation import (
 )
 from lt_fast.features._backward import Backward, factor_of
 from lt_fast.features._columns import TIE, Table, as_table, dense, warn_of_early_stop
-from lt_fast.features._folds import Folds, Units, least_squares_folds, solve
+from lt_fast.features._folds import Folds, Task, Units, least_squares_folds, solve
 from lt_fast.features._forward import Forward
 from lt_fast.features._logistic import RULES, Logistic
 
@@ -37,12 +39,12 @@ BY_PATH = ("best", "bic")
 MAX_MEMBERSHIPS = 2**28
 
 
-class Task(NamedTuple):
-    X: Table
-    Y: NDArray
-    train: NDArray  # How often each fold has each row.
-    test: NDArray
-    budget: int
+def is_numeral(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def memberships(splits: Any, n_rows: int) -> tuple[NDArray, NDArray]:
@@ -52,7 +54,11 @@ def memberships(splits: Any, n_rows: int) -> tuple[NDArray, NDArray]:
             raise ValueError(
                 f"cv's folds times the rows pass {MAX_MEMBERSHIPS:,}. Use fewer folds."
             )
-        sides = [np.bincount(np.arange(n_rows)[side], minlength=n_rows) for side in split]
+        try:
+            first, second = (np.arange(n_rows)[side] for side in split)
+            sides = [np.bincount(rows, minlength=n_rows) for rows in (first, second)]
+        except (TypeError, ValueError, IndexError) as error:
+            raise ValueError(f"cv must give pairs of training and test rows: {error}") from None
         if not all(side.any() for side in sides):
             raise ValueError("Each fold of cv needs training rows and test rows.")
         counts.append(np.array(sides, np.min_scalar_type(max(side.max() for side in sides))))
@@ -90,7 +96,11 @@ class Selector(SelectorMixin, BaseEstimator):
             table = as_table(rows)
             Y, labels = self._targets(y)
             task = Task(
-                table, Y, *self._folds(table, y, labels, groups), self._budget(rows.shape[1])
+                table,
+                Y,
+                *self._folds(table, y, labels, groups),
+                self._budget(rows.shape[1]),
+                float(np.finfo(rows.dtype).eps),
             )
             # Small products are slower on threads, which then spin against the kernels' own.
             with serial_blas() if rows.size < 2**22 else nullcontext():
@@ -121,7 +131,7 @@ class Selector(SelectorMixin, BaseEstimator):
                 )
         elif isinstance(self.cv, Real):
             check_integer(self.cv, "cv", at_least=2)
-        elif isinstance(self.cv, list) and not all(hasattr(split, "__len__") for split in self.cv):
+        elif isinstance(self.cv, type):
             raise TypeError("cv must be a number, a splitter, or pairs of training and test rows.")
         check_choice(self.scoring, "scoring", SCORINGS + ("neg_log_loss",) * self._is_logistic)
         check_real(self.alpha, "alpha")
@@ -146,6 +156,11 @@ class Selector(SelectorMixin, BaseEstimator):
             self.__dict__.pop("classes_", None)
             return check_array(y.reshape(len(y), -1), dtype=np.float64, input_name="y"), None
         self.classes_, labels = check_two_classes(column_or_1d(y, warn=True), "y")
+        if not self._is_logistic and all(map(is_numeral, self.classes_)):
+            raise ValueError(
+                "y holds numbers as text, which could be amounts or classes. "
+                "Convert it to numbers, or use loss='logistic'."
+            )
         marked = np.arange(len(self.classes_) == 2, len(self.classes_))
         return (labels[:, None] == marked) * 1.0, labels
 
@@ -153,6 +168,8 @@ class Selector(SelectorMixin, BaseEstimator):
         if isinstance(self.cv, str):
             return memberships([(slice(None), slice(None))], len(y))
         y = y if labels is None else labels
+        if isinstance(self.cv, Iterable) and not hasattr(self.cv, "split"):
+            return memberships(self.cv, len(y))
         splitter = check_cv(self.cv, y, classifier=labels is not None)
         return memberships(splitter.split(X, y, groups), len(y))
 
@@ -228,7 +245,8 @@ class ForwardSelector(Selector):
     n_features_to_select : int, float, "auto", "best" or "bic", default="auto"
         A number or a share. "auto" is half, or with `tol`, as many as each gain that much. "best"
         takes the best score on the path, which admits features that were only lucky. "bic" charges
-        for each by the extended Bayesian information criterion, which seldom does.
+        for each by the extended Bayesian information criterion, which seldom does. Each of these
+        keeps at least one feature.
     cv : int, splitter, iterable of splits or "train", default=5
         "train" scores the training error.
     scoring : {"r2", "neg_mean_squared_error", "neg_log_loss"}, default="r2"
@@ -236,6 +254,7 @@ class ForwardSelector(Selector):
     alpha : float, default=0
         The ridge penalty, in the columns' own units. For the logistic loss it is 1 / C.
     tol : float, optional
+        The least gain in score for a further feature. It applies only to "auto".
     verbose : bool, default=False
     n_iter_no_change : int, default=10
         With "best" or "bic", the path ends after this many steps without a better score.
@@ -286,12 +305,10 @@ class ForwardSelector(Selector):
         n_steps = min(task.budget, task.X.shape[1], len(task.Y) if not self.alpha else task.budget)
         search: Logistic | Forward
         if self._is_logistic:
-            search = Logistic(*task[:4], self.alpha, self.scoring, self.rule)
+            search = Logistic(task, self.alpha, self.scoring, self.rule)
         else:
             expected = n_steps if self._has_fixed_budget else min(n_steps, 32)
-            folds, units, targets = least_squares_folds(
-                *task[:4], self.alpha, self.scoring, expected
-            )
+            folds, units, targets = least_squares_folds(task, self.alpha, self.scoring, expected)
             search = Forward(folds, expected)
         patience = self.n_iter_no_change if self.n_features_to_select in BY_PATH else np.inf
         n_kept = self._walk(search, n_steps, len(task.Y), patience)
@@ -308,9 +325,9 @@ class BackwardSelector(Selector):
     """Drops the feature whose loss leaves the best exact cross-validated score of a linear model.
 
     Least squares has no single fit on columns that depend on each other. So with `alpha=0` such
-    data starts from independent columns that forward selection finds, and with more columns than
-    training rows, from half as many as those. With `tol`, a feature goes only if that gains `tol`,
-    which may be negative.
+    data starts from independent columns that forward selection finds, and the result can differ
+    from scikit-learn's. With more columns than training rows, it warns, and starts from about half
+    as many as those. With `tol`, a feature goes only if that gains `tol`, which may be negative.
 
     The parameters and attributes are those of `ForwardSelector` for the squared loss, but `order_`
     lists the columns dropped.
@@ -324,9 +341,7 @@ class BackwardSelector(Selector):
     """
 
     def _select(self, task: Task) -> tuple[NDArray, NDArray, tuple[Units, Units]]:
-        folds, units, targets = least_squares_folds(
-            *task[:4], self.alpha, self.scoring, task.X.shape[1]
-        )
+        folds, units, targets = least_squares_folds(task, self.alpha, self.scoring, task.X.shape[1])
         least = task.budget if self._has_fixed_budget else 1
         start = self._start(folds, int(np.count_nonzero(task.train, axis=1).min()), least)
         search = Backward(folds, start) if len(start) else Forward(folds, 0)
@@ -345,7 +360,15 @@ class BackwardSelector(Selector):
             factor = factor_of(np.column_stack([folds.ones, dense(folds.X)]))
             if (factor.diagonal()[1:] ** 2 > folds.floors).all():
                 return np.arange(width)
-        n_steps = width if width < n_training_rows else max(least, n_training_rows // 2)
+        n_steps = width
+        if width >= n_training_rows:
+            n_steps = max(1, min(max(least, n_training_rows // 2), n_training_rows - 2))
+            warnings.warn(
+                f"Least squares has no single fit of {width} columns to {n_training_rows} rows, so "
+                f"the search starts from {n_steps} that forward selection finds on all the rows. "
+                "Set alpha to start from every column.",
+                stacklevel=4,
+            )
         search = Forward(folds.on_all_rows(), min(n_steps, width, len(folds.ones)))
         while len(search.chosen) < n_steps and search.step() is not None:
             pass

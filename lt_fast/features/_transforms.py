@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lt_fast._core.estimators import FLOATS, check_new_rows
 from lt_fast._core.state import all_or_nothing, public_in
-from lt_fast._core.validation import check_real
+from lt_fast._core.validation import check_real, unmasked
 
 
 class EntryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -21,7 +21,9 @@ class EntryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Check X, and note its columns."""
         with all_or_nothing(self):
             self._check_parameters()
-            rows = validate_data(self, X, dtype=FLOATS, accept_sparse=self._sparse_formats())
+            rows = validate_data(
+                self, unmasked(X), dtype=FLOATS, accept_sparse=self._sparse_formats()
+            )
             self._check_domain(rows)
         return self
 
@@ -39,7 +41,7 @@ class EntryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _check_transformed(self, X: Any) -> NDArray:
         check_is_fitted(self)
-        values = check_array(X, dtype=FLOATS, input_name="X")
+        values = check_array(X, self._sparse_formats(), dtype=FLOATS, input_name="X")
         if values.shape[1] != self.n_features_in_:
             raise ValueError(f"X must have {self.n_features_in_} columns; got {values.shape[1]}.")
         return values
@@ -68,7 +70,7 @@ class EntryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 @public_in("lt_fast.features")
 @dataclass(eq=False, repr=False)
 class ClipTransformer(EntryTransformer):
-    """Maps f to sign(f) min(bound, |f|). Sparse input stays sparse.
+    """Maps f to sign(f) min(bound, abs(f)). Sparse input stays sparse.
 
     Examples
     --------
@@ -119,6 +121,8 @@ class LogTransformer(EntryTransformer):
     def inverse_transform(self, X: ArrayLike) -> NDArray:
         """The original values."""
         values = self._check_transformed(X)
+        if sparse.issparse(values):
+            return sparse.csr_array(values).expm1()
         return np.expm1(values) if self.offset == 1 else np.exp(values) - float(self.offset)
 
     def _check_domain(self, rows: Any) -> None:

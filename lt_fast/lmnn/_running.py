@@ -13,6 +13,7 @@ from lt_fast._core.validation import asks_to_stop
 from lt_fast.lmnn._diagonal import DiagonalObjective
 from lt_fast.lmnn._objective import Objective
 from lt_fast.lmnn._solver import Outcome, Progress, Solver
+from lt_fast.lmnn._start import best_scaled
 from lt_fast.lmnn._voting import ClusterIndex, winners
 
 
@@ -89,7 +90,9 @@ def minimise(
         if isinstance(objective, DiagonalObjective) and n_weights and n_weights < len(L):
             whole, solver = solver, Solver(objective, *limits, on_step, on_scan)
             solver.n_iter, solver.bound, solver.stopped = whole.n_iter, whole.bound, ended
-            L, outcome = solve(objective.keep_widest(L, n_weights))
+            L, outcome = solve(
+                best_scaled(objective.problem, [objective.keep_widest(L, n_weights)])[0]
+            )
     finally:
         if bar is not None:
             bar.close()

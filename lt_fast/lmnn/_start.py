@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lt_fast._core import linalg
+from lt_fast._core.validation import check_finite
 from lt_fast.lmnn._probe import Probe
 from lt_fast.lmnn._problem import Problem
 
@@ -18,7 +19,7 @@ def choose_start(
     """A matrix [n_rows, rank] in the solver's coordinates. An array `init` acts on the input's."""
     diagonal = problem.pull.ndim == 1
     if not isinstance(init, str):
-        given = problem.from_input(init)
+        given = problem.from_input(check_finite(init, "components_"))
         if not diagonal:
             given = with_rows(given if n_rows == problem.rank else given[:n_rows], n_rows)
         shapes = [given]
@@ -29,13 +30,19 @@ def choose_start(
     if not shapes[0].any():
         raise ValueError("init maps all rows of X to one point, from which nothing can be learned.")
 
+    start, objective = best_scaled(problem, shapes)
+    # The estimates are rough, so a given matrix keeps its scale unless that is clearly worse.
+    if not isinstance(init, str) and _keeps_scale(problem, given, 2 * objective):
+        return given
+    return start
+
+
+def best_scaled(problem: Problem, shapes: list[NDArray]) -> tuple[NDArray, float]:
+    """The best multiple of any of them, and its estimated objective."""
     probes = [Probe(problem, _unit_scale(problem, L)) for L in shapes]
     estimates = [probe.best_multiple(SCALES) for probe in probes]
     best = estimates.index(min(estimates))
-    # The estimates are rough, so a given matrix keeps its scale unless that is clearly worse.
-    if not isinstance(init, str) and _keeps_scale(problem, given, 2 * estimates[best].objective):
-        return given
-    return probes[best].L * estimates[best].multiple ** 0.5
+    return probes[best].L * estimates[best].multiple ** 0.5, estimates[best].objective
 
 
 def _keeps_scale(problem: Problem, L: NDArray, bar: float) -> bool:

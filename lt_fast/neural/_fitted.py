@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from lt_fast._core.estimators import FLOATS, is_plain_table
+from lt_fast._core.validation import unmasked
 from lt_fast.neural._inputs import Inputs, as_inputs
 from lt_fast.neural._model import Model
 from lt_fast.neural._network import Layers, Network, check_like
@@ -25,7 +26,7 @@ class FittedNetwork(BaseEstimator):
         """In the model's dtype. The kernels find NaN and infinity as they read."""
         if reset or not is_plain_table(self, X):
             options = {"ensure_all_finite": False, "ensure_min_samples": 0, "accept_sparse": "csr"}
-            X = validate_data(self, X, reset=reset, dtype=FLOATS, **options)
+            X = validate_data(self, unmasked(X), reset=reset, dtype=FLOATS, **options)
             if not X.shape[0]:
                 raise ValueError("X has no rows.")
         return as_inputs(X, X.dtype.type if reset else self._model.layout.dtype)

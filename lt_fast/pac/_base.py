@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lt_fast._core.estimators import check_training_rows, check_two_classes, is_plain_table
 from lt_fast._core.state import all_or_nothing
+from lt_fast._core.validation import unmasked
 from lt_fast.pac._bits import (
     DTYPES,
     Condition,
@@ -60,7 +61,9 @@ class PackedClassifier(ClassifierMixin, BaseEstimator):
         rows: Any = X
         if not (is_plain_table(self, X) and rows.dtype in DTYPES):
             check_is_fitted(self)
-            rows = validate_data(self, X, reset=False, dtype=DTYPES, ensure_all_finite=False)
+            rows = validate_data(
+                self, unmasked(X), reset=False, dtype=DTYPES, ensure_all_finite=False
+            )
         rows = readable(rows)
         if rows.dtype.kind == "f" and (rows.size > 2**16 or not np.isfinite(rows).all()):
             survey(rows)

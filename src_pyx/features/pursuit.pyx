@@ -22,6 +22,7 @@ cpdef enum:
     FINISHED = -1
     EXHAUSTED = -2
     ILL_CONDITIONED = -3
+    AT_BUDGET = -4
 
 cdef enum:
     TILE = 4
@@ -139,7 +140,7 @@ cdef Py_ssize_t advance_one(
         left -= weight * weight
         signal.support[count], signal.weights[count] = pivot, weight
         if count + 1 == problem.budget or left <= signal.goal:
-            signal.count[0], pivot = count + 1, FINISHED
+            signal.count[0], pivot = count + 1, FINISHED if left <= signal.goal else AT_BUDGET
             break
         if problem.slots[pivot] < 0 or not max_steps:
             return pivot

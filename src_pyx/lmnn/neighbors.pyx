@@ -171,6 +171,7 @@ def nearest(
     cdef Py_ssize_t n = plan.shape[0], n_queries = queries.shape[0], k = indices.shape[1], i
     cdef int n_threads = scratch.shape[0]
     require(is_padded(rows.shape[1], 8) and queries.shape[1] == rows.shape[1], "padded rows")
+    require(order.shape[0] <= rows.shape[0], "a row for each that was packed")
     require(screened.shape[0] == distances.shape[0] == indices.shape[0] == n_queries
             and screened.shape[1] >= panels.n_columns and distances.shape[1] == k > 0,
             "a screened row and a result row for each query")

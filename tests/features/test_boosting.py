@@ -62,7 +62,7 @@ def test_thousands_of_rounds_stay_exact_and_finite():
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_iris])
-@pytest.mark.parametrize("rate", [0.2, 1, 2])
+@pytest.mark.parametrize("rate", [0.2, 1, 1.99])
 def test_the_bound_on_the_training_error(load, rate):
     X, y = load(return_X_y=True)
     for n_rounds in 1, 5, 200:

@@ -23,6 +23,7 @@ def task(n_rows=20, n_columns=37, n_signals=3, seed=0):
     return X, rng.normal(size=(n_rows, n_signals))
 
 
+@pytest.mark.filterwarnings("ignore:Stopped at")
 @rules
 @settings(max_examples=15)
 @given(
@@ -86,12 +87,12 @@ def test_units_change_nothing(rule, extreme):
 def test_early_stops_are_told(n_signals):
     X, Y = task(20, 3, n_signals)
     X = np.column_stack([np.zeros(20), X, 7 * X[:, 0], X[:, 1] + X[:, 2]])
-    with pytest.warns(UserWarning, match="Stopped at 3 of 5"):
+    with pytest.warns(UserWarning, match=r"Stopped at 3 features.*short of 5"):
         found = pursue(X, Y, n_nonzero_coefs=5)
     assert not found[[0, 4]].any()
     assert_allclose(X @ found, X @ np.linalg.lstsq(X, Y, rcond=1e-9)[0])
     for count, target in (0, 0 * Y), (1, X[:, [2] * n_signals]):
-        with pytest.warns(UserWarning, match=f"Stopped at {count} of 2"):
+        with pytest.warns(UserWarning, match=rf"Stopped at {count} features.*short of 2"):
             assert np.count_nonzero(pursue(X, target, n_nonzero_coefs=2)) == count * n_signals
 
 
@@ -102,6 +103,13 @@ def test_any_container(container, tmp_path):
     found = pursue(CONTAINERS[container](X, tmp_path), CONTAINERS[container](Y, tmp_path / "Y"))
     assert_allclose(found, pursue(X, Y), 1e-6)
     assert found.dtype == (np.float32 if container in ("float16", "float32") else np.float64)
+
+
+def test_a_tol_out_of_reach_is_told_and_one_in_reach_needs_little_room():
+    with pytest.warns(UserWarning, match="short of tol"):
+        pursue(*task(20, 3), tol=1e-3)
+    X = sparse.eye_array(5000, 2**20, format="csc")
+    assert pursue(X, X[:, :3].sum(axis=1), tol=1e-6, sparse_output=True).nnz == 3
 
 
 def test_shapes_and_sparse_output():
@@ -123,7 +131,7 @@ def test_shapes_and_sparse_output():
         ({"n_nonzero_coefs": 0}, "n_nonzero_coefs"),
         ({"tol": -1}, "tol"),
         ({"rule": "best"}, "rule"),
-        ({"X": sparse.eye_array(10**5), "Y": np.ones(10**5), "tol": 1}, "GiB"),
+        ({"X": sparse.eye_array(10**5), "Y": np.ones(10**5), "n_nonzero_coefs": 10**5}, "GiB"),
     ],
 )
 def test_bad_input_is_named(change, message):

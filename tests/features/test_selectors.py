@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import model_selection as splitters
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_wine
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
@@ -110,7 +110,8 @@ def test_wide_data(build):
     X, y = task(12, 40)
     assert_matches_refitting(ForwardSelector, X, y, 4, 2)
     assert_matches_refitting(BackwardSelector, X[:, :24], y, 2, 2, alpha=2.0)
-    assert {1, 2, 3} <= set(BackwardSelector(5).fit(*task(150, 400)).get_support(indices=True))
+    with pytest.warns(UserWarning, match="starts from 60"):
+        assert BackwardSelector(5).fit(*task(150, 400)).support_[1:4].all()
 
 
 def test_long_backward_paths_are_rebuilt_without_a_change():
@@ -192,14 +193,14 @@ def test_one_columns_units_change_nothing(model):
 def test_a_budget_above_the_rank_stops_early(model):
     X, y = task()
     X = np.column_stack([np.full(80, 0.1), X[:, 1:3], 3 * X[:, 1], X[:, 1] - X[:, 2] + 7])
-    with pytest.warns(UserWarning, match="Stopped at 2 of 3"):
+    with pytest.warns(UserWarning, match=r"Stopped at 2 features.*short of 3"):
         assert not model.fit(X, y > 0).support_[0]
 
 
 @both
 @pytest.mark.parametrize("size", [3, "best"])
 def test_a_constant_target_stops_at_once(kind, size):
-    with pytest.warns(UserWarning, match="Stopped at 0"):
+    with pytest.warns(UserWarning, match=r"Stopped at 0"):
         model = kind(size).fit(task()[0], np.full(80, 0.1))
     assert model.intercept_ == pytest.approx(0.1)
     assert not model.coef_.any()
@@ -207,7 +208,7 @@ def test_a_constant_target_stops_at_once(kind, size):
 
 def test_an_exact_fit_ends_the_path():
     X, _ = task()
-    with pytest.warns(UserWarning, match="Stopped at 2 of 4"):
+    with pytest.warns(UserWarning, match=r"Stopped at 2 features.*short of 4"):
         assert_allclose(ForwardSelector().fit(X, 2 * X[:, 0] + X[:, 5]).coef_[[0, 5]], [2, 1])
 
 
@@ -271,3 +272,39 @@ def test_the_plot_and_the_progress_bar(kind, capsys):
     ax = plot_selection(model, ax=Figure().subplots())
     assert_array_equal(ax.lines[0].get_data(), [model.sizes_, model.scores_])
     assert [text.get_text()[-1] for text in ax.texts] == ["abcdefgh"[j] for j in model.order_]
+
+
+def test_classes_that_nearly_separate_keep_the_path_sound():
+    X, y = load_digits(return_X_y=True)
+    model = ForwardSelector(20, loss="logistic", cv="train", scoring="neg_log_loss").fit(X, y)
+    assert model.scores_[-1] > -0.2
+    assert np.abs(model.coef_).max() < 1e4
+
+
+@pytest.mark.parametrize("model", SELECTORS, ids=repr)
+def test_float32_rounding_is_not_independence(model):
+    X, y = task()
+    X = np.column_stack([X[:, 1:3], 2.54 * X[:, 1], X[:, 1] + X[:, 2]]).astype(np.float32)
+    with pytest.warns(UserWarning, match="Stopped at 2"):
+        assert np.abs(model.fit(X, y > 0).coef_).max() < 100
+
+
+@pytest.mark.parametrize("model", SELECTORS, ids=repr)
+def test_sparse_columns_far_from_zero(model):
+    X, y = task()
+    order = model.fit(X, y > 0).order_
+    assert_array_equal(model.fit(sparse.csr_array(X + 1e8), y > 0).order_, order)
+
+
+def test_a_constant_second_target_scores_as_in_scikit_learn():
+    X, y = task()
+    assert_matches_refitting(ForwardSelector, X, np.column_stack([y, np.ones(80)]), 3, 3)
+
+
+def test_ambiguous_targets_and_folds_are_named():
+    X, y = task()
+    with pytest.raises(ValueError, match="numbers as text"):
+        ForwardSelector().fit(X, y.round().astype(str))
+    for cv in (np.arange(40), np.arange(40, 80)), np.arange(80) % 5, [([99], [0])], splitters.KFold:
+        with pytest.raises((ValueError, TypeError), match="cv must"):
+            ForwardSelector(cv=cv).fit(X, y)

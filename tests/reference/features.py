@@ -52,7 +52,10 @@ def select_logistic(X, y, n_steps, alpha, rule):
 
     for _ in range(n_steps):
         chances = 1 / (1 + np.exp(-scores))
-        slopes, curvatures = (y - chances) @ centred, chances * (1 - chances)
+        slopes, curvatures = (
+            (y - chances) @ centred,
+            np.where(abs(y - chances) > 0.5, 0.25, chances * (1 - chances)),
+        )
         spreads = curvatures @ (X - np.average(X, axis=0, weights=curvatures)) ** 2
         gains = {
             "gradient": np.abs(slopes) / X.std(axis=0),

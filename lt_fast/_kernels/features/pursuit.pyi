@@ -5,6 +5,7 @@ BLOCK: int
 FINISHED: int
 EXHAUSTED: int
 ILL_CONDITIONED: int
+AT_BUDGET: int
 
 class Pursuit:
     def __init__(

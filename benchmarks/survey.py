@@ -1,0 +1,68 @@
+"""Time every public call and its peer, at several sizes: python -m benchmarks.survey [TOPIC ...]
+
+Each cell has our milliseconds, and the peer's time over ours. The last two columns give the growth
+of our time and our peak memory over ten times the rows. A peer that would take long is left out.
+"""
+
+import sys
+import tracemalloc
+import warnings
+from collections import defaultdict
+from time import perf_counter
+
+import numpy as np
+
+from benchmarks.calls import TOPICS, make_data
+
+SHAPES = {
+    "tiny": (60, 7, 2),
+    "usual": (3001, 37, 7),
+    "ten times": (30_010, 37, 7),
+    "float32 frame, 1,000 classes": (6001, 19, 1000, np.float32, True),
+}
+# Calls are repeated for this long. A peer goes on to the larger shapes if it was quicker than this.
+SECONDS, QUICK_PEER = 0.05, 0.3
+
+
+def seconds_for(call):
+    times = []
+    while sum(times[1:]) < SECONDS and sum(times) < 20 * SECONDS:
+        start = perf_counter()
+        call()
+        times.append(perf_counter() - start)
+    return min(times)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def survey(topic):
+    cells, times, peaks, slow_peers = defaultdict(list), {}, {}, set()
+    for shape, arguments in SHAPES.items():
+        for name, ours, peer in TOPICS[topic](make_data(*arguments)):
+            times[name, shape], ratio = seconds_for(ours), ""
+            if shape in ("usual", "ten times") and times[name, shape] < 1:
+                peaks[name, shape] = peak_bytes(ours)
+            if peer and name not in slow_peers:
+                peer_seconds = seconds_for(peer)
+                ratio = f"{peer_seconds / times[name, shape]:.1f}x"
+                slow_peers |= {name} if peer_seconds > QUICK_PEER else set()
+            cells[name].append(f"{times[name, shape] * 1e3:10.3f} {ratio:>7}")
+    for name, row in cells.items():
+        growths = (
+            of.get((name, "ten times"), np.nan) / of.get((name, "usual"), 1)
+            for of in (times, peaks)
+        )
+        print(f"{name[:40]:<40}", *row, *(f"{growth:6.1f}" for growth in growths), flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print("call", *SHAPES, "time", "memory", sep=" | ")
+    for topic in sys.argv[1:] or TOPICS:
+        survey(topic)
