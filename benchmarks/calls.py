@@ -49,15 +49,18 @@ def make_data(n_rows, n_columns, n_classes, dtype=np.float64, as_frame=False):
     return Data(X, rows, y, target, flags, sign)
 
 
-def lazily(make, method, *arguments):
-    """A method of a model that is fitted at the first call, which is not timed."""
-    made = []
+class Method:
+    """A method of a model that is fitted only if it is wanted, and before it is timed."""
 
-    def call():
-        made[:] = made or [make()]
-        return getattr(made[0], method)(*arguments)
+    def __init__(self, fit, name, *arguments):
+        self.fit, self.name, self.arguments = fit, name, arguments
 
-    return call
+    def ready(self):
+        return partial(getattr(self.fit(), self.name), *self.arguments)
+
+
+def ready(call):
+    return call.ready() if isinstance(call, Method) else call
 
 
 def estimator_calls(name, ours, peer, X, y, methods):
@@ -66,8 +69,8 @@ def estimator_calls(name, ours, peer, X, y, methods):
         theirs = peer is not None and hasattr(peer, method)
         yield (
             f"{name}.{method}",
-            lazily(partial(ours.fit, X, y), method, X),
-            lazily(partial(peer.fit, X, y), method, X) if theirs else None,
+            Method(partial(ours.fit, X, y), method, X),
+            Method(partial(peer.fit, X, y), method, X) if theirs else None,
         )
 
 
@@ -89,7 +92,7 @@ def metric_learning(data):
     several = lmnn.MultiMetricLMNNClassifier()
     fit = partial(several.fit, X, y, clusters=y % 3)
     yield "MultiMetricLMNNClassifier.fit", fit, None
-    yield "MultiMetricLMNNClassifier.predict", lazily(fit, "predict", X), partial(plain.predict, X)
+    yield "MultiMetricLMNNClassifier.predict", Method(fit, "predict", X), partial(plain.predict, X)
     shift = partial(lmnn.fit_trajectories, lambda X, t: X * (1 + t[0]), bounds=[(-0.05, 0.05)])
     yield "fit_trajectories", partial(shift, rows), None
     few = slice(max(60, len(y) // 10))
@@ -103,7 +106,7 @@ def networks(data):
         ours, peer = (getattr(m, name)(random_state=0, **options) for m in (neural, neural_network))
         methods = ["predict", "predict_proba"][: 1 + (y is data.y)]
         yield from estimator_calls(name, ours, peer, X, y, methods)
-        steps = (lazily(partial(m.fit, X, y), "partial_fit", X, y) for m in (ours, peer))
+        steps = (Method(partial(m.fit, X, y), "partial_fit", X, y) for m in (ours, peer))
         yield f"{name}.partial_fit", *steps
     elman = neural.RecurrentRegressor(max_iter=5, random_state=0)
     yield from estimator_calls("RecurrentRegressor", elman, None, X, data.target, ["predict"])
@@ -148,7 +151,7 @@ def expert_advice(data):
     ours, peer = experts.WeightedMajorityClassifier(members), VotingClassifier(members)
     yield "WeightedMajorityClassifier.fit", partial(ours.fit, data.X, data.sign), None
     predictions = (
-        lazily(partial(m.fit, data.X, data.sign), "predict", data.X) for m in (ours, peer)
+        Method(partial(m.fit, data.X, data.sign), "predict", data.X) for m in (ours, peer)
     )
     yield "WeightedMajorityClassifier.predict", *predictions
 

@@ -12,7 +12,7 @@ from time import perf_counter
 
 import numpy as np
 
-from benchmarks.calls import TOPICS, make_data
+from benchmarks.calls import TOPICS, make_data, ready
 
 SHAPES = {
     "tiny": (60, 7, 2),
@@ -21,12 +21,12 @@ SHAPES = {
     "float32 frame, 1,000 classes": (6001, 19, 1000, np.float32, True),
 }
 # Calls are repeated for this long. A peer goes on to the larger shapes if it was quicker than this.
-SECONDS, QUICK_PEER = 0.05, 0.3
+SECONDS, QUICK_PEER = 0.03, 0.3
 
 
 def seconds_for(call):
     times = []
-    while sum(times[1:]) < SECONDS and sum(times) < 20 * SECONDS:
+    while sum(times[1:]) < SECONDS and sum(times) < 10 * SECONDS:
         start = perf_counter()
         call()
         times.append(perf_counter() - start)
@@ -43,13 +43,16 @@ def peak_bytes(call):
 
 def survey(topic):
     cells, times, peaks, slow_peers = defaultdict(list), {}, {}, set()
+    for _, _, peer in TOPICS[topic](make_data(*SHAPES["tiny"])):
+        if peer:
+            ready(peer)()  # Numba compiles at the first call.
     for shape, arguments in SHAPES.items():
         for name, ours, peer in TOPICS[topic](make_data(*arguments)):
-            times[name, shape], ratio = seconds_for(ours), ""
+            times[name, shape], ratio = seconds_for(ours := ready(ours)), ""
             if shape in ("usual", "ten times") and times[name, shape] < 1:
                 peaks[name, shape] = peak_bytes(ours)
             if peer and name not in slow_peers:
-                peer_seconds = seconds_for(peer)
+                peer_seconds = seconds_for(ready(peer))
                 ratio = f"{peer_seconds / times[name, shape]:.1f}x"
                 slow_peers |= {name} if peer_seconds > QUICK_PEER else set()
             cells[name].append(f"{times[name, shape] * 1e3:10.3f} {ratio:>7}")

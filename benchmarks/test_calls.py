@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 import lt_fast
-from benchmarks.calls import TOPICS, make_data
+from benchmarks.calls import TOPICS, make_data, ready
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 NOT_TIMED = {"FunctionClass"}  # A protocol.
@@ -23,9 +23,7 @@ def calls(topic, is_tiny):
 @pytest.mark.regression
 @pytest.mark.parametrize(("topic", "name"), [(t, name) for t in TOPICS for name in calls(t, True)])
 def test_call(benchmark, tiny, topic, name):
-    call = calls(topic, tiny)[name]
-    call()
-    benchmark(call)
+    benchmark(ready(calls(topic, tiny)[name]))
 
 
 @pytest.mark.parametrize("topic", sorted(set(lt_fast.__all__) - {"show_config"}))

@@ -38,7 +38,9 @@ def spoiled(array):
     yield from (array[:0], array[None], array.ravel(), array.T)
     if array.dtype.kind in "iuf":
         yield array.astype(np.float32)
-        yield np.full_like(array, np.nan if array.dtype.kind == "f" else min(np.iinfo(array.dtype).max, 10**9))
+        yield np.full_like(
+            array, np.nan if array.dtype.kind == "f" else min(np.iinfo(array.dtype).max, 10**9)
+        )
 
 
 def places(holder, depth=0):

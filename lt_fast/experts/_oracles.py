@@ -89,25 +89,31 @@ class Stream:
             truths = as_outcomes(outcomes, check_numbers, len(self.advice))
             self.outcomes = np.ascontiguousarray(truths, np.float64)
 
-    def losses(self, advice: NDArray, n_entries: int) -> Iterator[tuple[slice, NDArray]]:
-        """Of this table of forecasts, a piece at a time. An abstention gives NaN."""
+    def losses(
+        self, advice: NDArray, n_entries: int, summed: bool = False
+    ) -> Iterator[tuple[slice, NDArray]]:
+        """Of this table of forecasts, a piece at a time. An abstention gives NaN.
+
+        With `summed`, a piece may come as one row of totals.
+        """
         for piece in pieces(advice, n_entries):
             if self.loss == "zero_one":
                 yield piece, mistakes_of(advice[piece], self.outcomes[piece])
                 continue
             rows, truths = np.ascontiguousarray(advice[piece], np.float64), self.outcomes[piece]
             check_values(rows, truths, self.loss, self.loss == "log", piece.start)
-            losses = np.empty_like(rows)
-            hindsight.fill_losses(rows, truths, LOSSES.index(self.loss), self.quantile or 0, losses)
+            losses = np.zeros((1 if summed else len(rows), rows.shape[1]))
+            hindsight.add_losses(rows, truths, LOSSES.index(self.loss), self.quantile or 0, losses)
             yield piece, losses
 
     def totals(self, advice: NDArray) -> NDArray:
         totals = np.zeros(advice.shape[1])
-        for piece, losses in self.losses(advice, CONVERTED_ENTRIES):
+        for piece, losses in self.losses(advice, CONVERTED_ENTRIES, summed=True):
             totals += np.einsum("ij->j", losses)
             if np.isnan(totals).any():
+                missing = np.isnan(losses if self.loss == "zero_one" else advice[piece])
                 raise ValueError(
-                    f"advice{first_where(np.isnan(losses), piece.start)} is an abstention, so the "
+                    f"advice{first_where(missing, piece.start)} is an abstention, so the "
                     "totals cannot be compared. Drop such rounds or experts, or use best_sequence."
                 )
         return totals

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lt_fast._core import linalg
-from lt_fast._core.validation import check_finite
 from lt_fast.lmnn._probe import Probe
 from lt_fast.lmnn._problem import Problem
 
@@ -19,7 +18,10 @@ def choose_start(
     """A matrix [n_rows, rank] in the solver's coordinates. An array `init` acts on the input's."""
     diagonal = problem.pull.ndim == 1
     if not isinstance(init, str):
-        given = problem.from_input(check_finite(init, "components_"))
+        with np.errstate(over="ignore", invalid="ignore"):
+            given = problem.from_input(init)
+        if not np.isfinite(given).all():
+            raise ValueError("init, or components_ in a warm start, is too large or not finite.")
         if not diagonal:
             given = with_rows(given if n_rows == problem.rank else given[:n_rows], n_rows)
         shapes = [given]

@@ -2,39 +2,48 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
 from common.checks cimport require
 from common.simd cimport DOUBLE_LANES, if_number, splat_double, vdouble
 from experts.losses cimport Target, add_loss, target_of
 
 
-cdef inline void fill_row(
+cdef inline void add_row(
     int loss, Target target, const double* advice, Py_ssize_t n, double* out
 ) noexcept nogil:
-    cdef vdouble zero = splat_double(0), x = zero
+    cdef vdouble x
+    cdef vdouble* totals = <vdouble*>out
+    cdef double[DOUBLE_LANES] last
     cdef Py_ssize_t v, rest = n % DOUBLE_LANES
     for v in range(n // DOUBLE_LANES):
         x = (<vdouble*>advice)[v]
-        (<vdouble*>out)[v] = if_number(x, add_loss(loss, target, x, zero), x)
+        totals[v] = if_number(x, add_loss(loss, target, x, totals[v]), x)
     if rest:
-        memcpy(&x, advice + n - rest, rest * sizeof(double))
-        x = if_number(x, add_loss(loss, target, x, zero), x)
-        memcpy(out + n - rest, &x, rest * sizeof(double))
+        # The last vector overlaps the one before it, or else is padded.
+        if n >= DOUBLE_LANES:
+            x = (<vdouble*>(advice + n - DOUBLE_LANES))[0]
+        else:
+            for v in range(DOUBLE_LANES):
+                last[v] = advice[max(0, n - DOUBLE_LANES + v)]
+            x = (<vdouble*>last)[0]
+        (<vdouble*>last)[0] = if_number(x, add_loss(loss, target, x, splat_double(0)), x)
+        for v in range(rest):
+            out[n - rest + v] += last[DOUBLE_LANES - rest + v]
 
 
-def fill_losses(
+def add_losses(
     const double[:, ::1] advice, const double[::1] outcomes, int loss, double quantile,
     double[:, ::1] out,
 ):
-    """Each forecast's loss, and NaN for NaN."""
-    cdef Py_ssize_t t
-    require(outcomes.shape[0] == out.shape[0] == advice.shape[0], "an outcome for each round")
+    """Add each forecast's loss, or NaN for NaN, to its round's row of `out`, or to its only row."""
+    cdef Py_ssize_t step = out.shape[0] > 1, t
+    require(outcomes.shape[0] == advice.shape[0], "an outcome for each round")
+    require(out.shape[0] in (1, advice.shape[0]), "one row of output, or one for each round")
     require(out.shape[1] == advice.shape[1] > 0, "an output for each expert")
     with nogil:
         for t in range(advice.shape[0]):
-            fill_row(loss, target_of(loss, quantile, outcomes[t]), &advice[t, 0], advice.shape[1],
-                     &out[t, 0])
+            add_row(loss, target_of(loss, quantile, outcomes[t]), &advice[t, 0], advice.shape[1],
+                    &out[t * step, 0])
 
 
 cdef inline void extend(

@@ -207,10 +207,23 @@ cdef class Booster:
             else:
                 self.survey_bins(j, sums, sums.n_classes)
 
+    cdef void read_bin(self, Py_ssize_t bin, Sums sums, Cut* best, double tie) noexcept nogil:
+        """The right side only loses weight, so its last known merit is a bound."""
+        cdef double left = heaviest(sums, False, sums.n_classes)
+        cdef double right = heaviest(sums, True, sums.n_classes)
+        cdef Py_ssize_t entry, label
+        for entry in range(self.bin_starts[bin], self.bin_starts[bin + 1] - 1):
+            label = self.labels[self.rows[entry]]
+            sums.left[label] += self.weights[self.rows[entry]]
+            left = max(left, sums.left[label])
+            if left + right > best.merit + tie and self.values[entry] < self.values[entry + 1]:
+                right = heaviest(sums, True, sums.n_classes)
+                offer(best, sums, self.values[entry], self.values[entry + 1], tie)
+
     cdef Cut best_cut(self, Py_ssize_t j, Sums sums, double to_beat, double tie) noexcept nogil:
         cdef Cut best = Cut(to_beat, 0, 0, -1, -1)
         cdef Sums inside = Sums(sums.left + sums.n_classes, sums.totals, sums.n_classes)
-        cdef Py_ssize_t k, bin, entry, row
+        cdef Py_ssize_t k, bin
         cdef double bound
         for k in range(sums.n_classes):
             sums.left[k] = 0
@@ -222,11 +235,7 @@ cdef class Booster:
             if bound + heaviest(sums, False, sums.n_classes) <= best.merit:
                 continue
             if self.lowest_in(bin) < self.highest_in(bin):
-                for entry in range(self.bin_starts[bin], self.bin_starts[bin + 1] - 1):
-                    row = self.rows[entry]
-                    inside.left[self.labels[row]] += self.weights[row]
-                    if self.values[entry] < self.values[entry + 1]:
-                        offer(&best, inside, self.values[entry], self.values[entry + 1], tie)
+                self.read_bin(bin, inside, &best, tie)
             if bin + 1 < self.first_bins[j + 1]:
                 offer(&best, sums, self.highest_in(bin), self.lowest_in(bin + 1), tie)
         return best

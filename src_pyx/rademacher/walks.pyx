@@ -59,10 +59,15 @@ def suprema(
     must fit `count`.
     """
     cdef Py_ssize_t n_columns = orders.shape[0], n_rows = orders.shape[1], item, column, block
+    cdef size_t largest = 0
     require(may_cut.shape[0] == n_columns and may_cut.shape[1] == n_rows > 0, "a flag per step")
     require(8 * bits.shape[1] >= n_rows and bits.shape[2] == LANES, "a sign for each row and lane")
     require(out.shape[0] == n_columns and out.shape[1] == bits.shape[0] and out.shape[2] == 2
             and out.shape[3] == LANES, "two outputs for each column and draw")
+    for column in range(n_columns):
+        for item in range(n_rows):
+            largest = max(largest, <size_t>orders[column, item])
+    require(largest < <size_t>n_rows, "indices of rows")
     for item in prange(n_columns * bits.shape[0], nogil=True, schedule="static",
                        num_threads=n_threads):
         block, column = item // n_columns, item % n_columns

@@ -172,3 +172,13 @@ def test_copies_are_counted_without_being_paired_one_by_one():
     X = rng.integers(2, size=(600, 4))
     model = exact_fit(X, X[:, 0] ^ (rng.random(600) < 0.1))
     assert model.history_["n_pairs"].max() <= 16 * 16
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.parametrize("value", [np.nan, 1e308])
+def test_a_warm_start_from_wild_values_is_refused(diagonal, value):
+    X, y = blobs()
+    model = LMNN(warm_start=True, diagonal=diagonal).fit(100 * X, y)
+    model.components_ = np.full_like(model.components_, value)
+    with pytest.raises(ValueError, match="too large or not finite"):
+        model.fit(100 * X, y)

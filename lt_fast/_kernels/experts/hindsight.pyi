@@ -1,6 +1,6 @@
 from numpy.typing import NDArray
 
-def fill_losses(
+def add_losses(
     advice: NDArray, outcomes: NDArray, loss: int, quantile: float, out: NDArray
 ) -> None: ...
 def follow(
