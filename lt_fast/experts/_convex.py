@@ -65,8 +65,8 @@ def _most_likely(advice: NDArray, outcomes: NDArray) -> NDArray:
     """Newton's method, each step a least squares problem on the simplex."""
 
     def total(weights: NDArray) -> float:
-        losses = np.empty((len(advice), 1))
-        hindsight.fill_losses((advice @ weights)[:, None], outcomes, LOSSES.index("log"), 0, losses)
+        losses = np.zeros((len(advice), 1))
+        hindsight.add_losses((advice @ weights)[:, None], outcomes, LOSSES.index("log"), 0, losses)
         return float(losses.sum())
 
     weights = np.full(advice.shape[1], 1 / advice.shape[1])
