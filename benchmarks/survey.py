@@ -4,7 +4,7 @@ Each cell has our milliseconds, and the peer's time over ours. The last two colu
 of our time and our peak memory over ten times the rows. A peer that would take long is left out.
 """
 
-import sys
+import argparse
 import tracemalloc
 import warnings
 from collections import defaultdict
@@ -41,7 +41,7 @@ def peak_bytes(call):
     return peak
 
 
-def survey(topic):
+def survey(topic, ratios):
     cells, times, peaks, slow_peers = defaultdict(list), {}, {}, set()
     for _, _, peer in TOPICS[topic](make_data(*SHAPES["tiny"])):
         if peer:
@@ -53,7 +53,8 @@ def survey(topic):
                 peaks[name, shape] = peak_bytes(ours)
             if peer and name not in slow_peers:
                 peer_seconds = seconds_for(ready(peer))
-                ratio = f"{peer_seconds / times[name, shape]:.1f}x"
+                ratios[name][shape] = peer_seconds / times[name, shape]
+                ratio = f"{ratios[name][shape]:.1f}x"
                 slow_peers |= {name} if peer_seconds > QUICK_PEER else set()
             cells[name].append(f"{times[name, shape] * 1e3:10.3f} {ratio:>7}")
     for name, row in cells.items():
@@ -64,8 +65,28 @@ def survey(topic):
         print(f"{name[:40]:<40}", *row, *(f"{growth:6.1f}" for growth in growths), flush=True)
 
 
+def draw(ratios, path):
+    from matplotlib.figure import Figure
+
+    ax = Figure(figsize=(8, 1 + len(ratios) / 5.5), layout="constrained").subplots()
+    for shape, marker in zip(SHAPES, ".osx", strict=True):
+        points = [by_shape.get(shape, np.nan) for by_shape in ratios.values()]
+        ax.plot(points, list(ratios), marker, label=shape, fillstyle="none")
+    ax.axvline(1, color="gray")
+    ax.set(xscale="log", xlabel="the peer's time over ours", ylim=(len(ratios), -1))
+    ax.grid(alpha=0.3)
+    ax.figure.legend(loc="outside upper right", ncols=4)
+    ax.figure.savefig(path, dpi=90)
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topics", nargs="*", default=list(TOPICS))
+    parser.add_argument("--chart", help="a file for a picture of the ratios")
+    options, ratios = parser.parse_args(), defaultdict(dict)
     warnings.simplefilter("ignore")
     print("call", *SHAPES, "time", "memory", sep=" | ")
-    for topic in sys.argv[1:] or TOPICS:
-        survey(topic)
+    for topic in options.topics:
+        survey(topic, ratios)
+    if options.chart:
+        draw(ratios, options.chart)
