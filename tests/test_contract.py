@@ -249,9 +249,9 @@ BAD_DATA = {
     "NaN label": (lambda X, y: (X, with_last(y, np.nan)), "y contains NaN"),
     "None label": (lambda X, y: (X, with_last(y.astype(str), None)), "y must hold"),
     "real labels": (lambda X, y: (X, X[:, 0]), "continuous"),
-    "no rows": (lambda X, y: (X[:0], y[:0]), "X has no rows|0 sample"),
+    "no rows": (lambda X, y: (X[:0], y[:0]), "no rows|0 sample"),
     "no columns": (lambda X, y: (X[:, :0], y), "0 feature"),
-    "lengths": (lambda X, y: (X, y[1:]), "X has 120 rows, but y has 119"),
+    "lengths": (lambda X, y: (X, y[1:]), r"X has 120 rows, but y has 119|samples: \[120, 119\]"),
     "one class": (lambda X, y: (X, y * 0), "y holds only one class"),
     "sparse": (lambda X, y: (sparse.csr_array(X), y), "[Ss]parse"),
 }
@@ -268,7 +268,12 @@ def is_fault(estimator, fault):
 
 @pytest.mark.parametrize(
     ("estimator", "fault"),
-    [(model, fault) for model in ESTIMATORS for fault in BAD_DATA if is_fault(model, fault)],
+    [
+        (model, fault)
+        for model in ESTIMATORS + WRAPPERS
+        for fault in BAD_DATA
+        if is_fault(model, fault)
+    ],
     ids=repr,
 )
 @pytest.mark.parametrize("fitted", [False, True])
@@ -362,6 +367,7 @@ def test_the_thread_count_changes_nothing(estimator, monkeypatch):
     assert_same(results[2], results[0])
 
 
+@over(ESTIMATORS + WRAPPERS)
 def test_python_threads_do_not_disturb_each_other(estimator):
     X, y = examples(estimator, 1500, 20, spread=0.5)
     shared = clone(estimator).fit(X, y)

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from lt_fast._core.estimators import check_classes
 from lt_fast._core.state import all_or_nothing
-from lt_fast._core.validation import check_integer
+from lt_fast._core.validation import check_integer, check_jobs
 from lt_fast.experts._history import public
 from lt_fast.experts._learner import Priors
 from lt_fast.experts._majority import WeightedMajority
@@ -123,7 +123,7 @@ class WeightedMajorityClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         with all_or_nothing(self):
             members, (X, labels) = self._check_members(), self._check_rows(X, y, reset=True)
             self._begin(members, labels)
-            parallel = Parallel(self.n_jobs)
+            parallel = Parallel(check_jobs(self.n_jobs))
             if all(map(_is_frozen, members.values())):
                 rows, answers = np.arange(len(labels)), [m.predict(X) for m in members.values()]
             else:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from lt_fast._core.plots import axes_or_new
-from lt_fast.features._selectors import Selector
+from lt_fast.features._selection import Selector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

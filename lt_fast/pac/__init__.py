@@ -11,13 +11,9 @@ from lt_fast.pac._noise import (
 )
 from lt_fast.pac._oracles import Oracle
 from lt_fast.pac._parity import ParityClassifier
-from lt_fast.pac._queries import (
-    Reduction,
-    StatisticalQueryOracle,
-    conjunction_by_queries,
-    learn_by_queries,
-)
+from lt_fast.pac._queries import StatisticalQueryOracle, conjunction_by_queries
 from lt_fast.pac._rates import CleanError, clean_error
+from lt_fast.pac._reduction import Reduction, learn_by_queries
 from lt_fast.pac._rules import (
     AttributeNoiseClassifier,
     ConjunctionClassifier,

@@ -30,6 +30,7 @@ from lt_fast._core.validation import (
     check_jobs,
     check_random_state,
     check_real,
+    unmasked,
 )
 from lt_fast.pac._base import refuse_many_classes
 from lt_fast.pac._forward import fit_forward
@@ -163,7 +164,7 @@ class NoiseTolerantClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator
     def predict_proba(self, X: Any) -> NDArray:
         """The probabilities of the true classes."""
         check_is_fitted(self)
-        chances = self.estimator_.predict_proba(X)
+        chances = self.estimator_.predict_proba(unmasked(X))
         if self.method_ == "forward":
             return chances
         rates = self.noise_rates_.astype(chances.dtype)
@@ -193,7 +194,7 @@ class NoiseTolerantClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator
             raise ValueError("X and y have no rows.")
         self.classes_, labels = check_two_classes(y, "y")
         refuse_many_classes(self.classes_)
-        return indexable(X, labels)
+        return indexable(unmasked(X), labels)
 
     def _choose_method(self, last: Any) -> str:
         if self.method == "forward" and not has_fit_parameter(last, "sample_weight"):

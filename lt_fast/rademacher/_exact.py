@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from lt_fast._core.threads import WORK_PER_CALL
-from lt_fast._core.validation import check_flag, check_integer, check_real
+from lt_fast._core.validation import check_flag, check_jobs, check_real
 from lt_fast.rademacher._adapters import as_class
 from lt_fast.rademacher._enumerations import Enumeration
 from lt_fast.rademacher._protocol import FunctionClass
@@ -54,8 +54,7 @@ def exact(
     """
     absolute, verbose = check_flag(absolute, "absolute"), check_flag(verbose, "verbose")
     limit = check_real(max_core_hours, "max_core_hours", positive=True)
-    if n_jobs is not None and not check_integer(n_jobs, "n_jobs", at_least=-(2**31)):
-        raise ValueError("n_jobs must not be 0.")
+    check_jobs(n_jobs)
     checked = as_class(function_class)
     _check_time(checked._least_exact_work, limit, checked.n_samples)
     enumeration = checked._enumeration(absolute)

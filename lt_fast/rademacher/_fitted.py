@@ -7,7 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from lt_fast._core.validation import check_finite, check_numbers
+from lt_fast._core.validation import check_finite, check_jobs, check_numbers
 from lt_fast.rademacher._enumerations import Enumeration
 from lt_fast.rademacher._protocol import UnitValued, public
 from lt_fast.rademacher._signs import unpack
@@ -53,7 +53,7 @@ class EstimatorClass(UnitValued):
 
     def _correlations(self, bits: NDArray) -> NDArray:
         fits = (delayed(_correlation)(self.estimator, self.X, self.n_samples, b) for b in bits.T)
-        return np.array(Parallel(self.n_jobs)(fits))
+        return np.array(Parallel(check_jobs(self.n_jobs))(fits))
 
     def _draws(self, bits: NDArray, absolute: bool) -> NDArray:
         # Here the negation is not free, and the same time is better spent on a new draw.

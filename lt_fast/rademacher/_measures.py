@@ -14,6 +14,7 @@ from lt_fast._core.validation import (
     check_finite,
     check_flag,
     check_integer,
+    check_jobs,
     check_numbers,
     check_probability,
     check_random_state,
@@ -79,7 +80,7 @@ def expected_complexity(
     delta, absolute = check_probability(delta, "delta"), check_flag(absolute, "absolute")
     low, high = check_range(value_range, "value_range")
     seed = check_random_state(random_state).integers(2**63)
-    repeats = Parallel(n_jobs)(
+    repeats = Parallel(check_jobs(n_jobs))(
         delayed(_repeat)(sampler, n_samples, (low, high), n_draws, absolute, [seed, repeat])
         for repeat in range(n_repeats)
     )

@@ -1,5 +1,7 @@
 """Matching pursuit, and the auto-encoder built on it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import orthogonal_mp
+from threadpoolctl import threadpool_limits
 
 from lt_fast.features import SparseAutoencoder, _pursuit
 from lt_fast.features import orthogonal_matching_pursuit as pursue
@@ -166,3 +169,14 @@ def test_more_atoms_than_distinct_rows(X):
     model = SparseAutoencoder(9, 2, random_state=0).fit(X)
     assert_allclose(np.linalg.norm(model.components_, axis=1), 1)
     assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_columns", [200, 20_000])
+def test_threads_of_either_kind_change_nothing(monkeypatch, n_columns):
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    X, Y = task(40, n_columns, 400)
+    with threadpool_limits(1):
+        expected = pursue(X, Y, n_nonzero_coefs=9)
+    with threadpool_limits(5, "openmp"), ThreadPoolExecutor(3) as executor:
+        for found in executor.map(lambda _: pursue(X, Y, n_nonzero_coefs=9), range(3)):
+            assert_allclose(found, expected, 1e-9)
