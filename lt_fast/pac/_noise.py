@@ -20,7 +20,7 @@ class Noisy(Oracle):
         self.oracle = check_oracle(oracle)
         self.distribution, self.target = oracle.distribution, oracle.target
         self.classes, self.n_features = oracle.classes, oracle.n_features
-        self._rng, self._support, self.n_drawn = oracle._rng, None, 0
+        self._support, self.n_drawn = None, 0
 
     @property
     def clean(self) -> Oracle:
@@ -28,7 +28,7 @@ class Noisy(Oracle):
 
     def spawn(self, random_state: Seed = None) -> Self:
         other = super().spawn(random_state)
-        other.oracle = self.oracle.spawn(other._rng)
+        other.oracle = self.oracle.spawn(other._generator)
         return other
 
 

@@ -68,7 +68,7 @@ class Oracle:
             raise TypeError(f"distribution must be callable; got {distribution!r}.")
         self.distribution, self.target = distribution, check_hypothesis(target, "target")
         self.classes = np.asarray(getattr(target, "classes_", [False, True]))
-        self._rng, self.n_drawn = check_random_state(random_state), 0
+        self._generator, self.n_drawn = check_random_state(random_state), 0
         self._support, self._frame = None, None
         if (listed := getattr(distribution, "support", None)) is not None:
             self._support = Tally(listed[0], self._label(listed[0]), listed[1])
@@ -127,8 +127,21 @@ class Oracle:
     def spawn(self, random_state: Seed = None) -> Self:
         """The same oracle, started afresh from another seed."""
         other = copy(self)
-        other._rng, other.n_drawn = check_random_state(random_state), 0
+        other._generator, other.n_drawn = check_random_state(random_state), 0
         return other
+
+    @property
+    def _rng(self) -> np.random.Generator:
+        return self.clean._generator
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickled Generator would not load under an older NumPy.
+        return vars(self) | {"_generator": self._rng.bit_generator.state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        bits = getattr(np.random, state["_generator"]["bit_generator"])(0)
+        bits.state = state["_generator"]
+        self.__dict__ = state | {"_generator": np.random.Generator(bits)}
 
     def _shown(self, X: NDArray) -> Any:
         return X if (frame := self.clean._frame) is None else frame(X)
