@@ -63,7 +63,10 @@ def fit_forward(
     (if_0, if_1), weight = likelihoods(labels, rates), 1 - rates.sum()
     if type(model) is LogisticRegression:
         # This start spares nearly all of the refits.
-        prior = ridge_logistic(X, if_0, if_1, 1 / (model.C * weight), model.fit_intercept)
+        # From scikit-learn 1.10 on, alpha replaces C.
+        C = getattr(model, "C", "")
+        penalty = model.alpha if isinstance(C, str) else 1 / C
+        prior = ridge_logistic(X, if_0, if_1, penalty / weight, model.fit_intercept)
     else:
         prior = np.full(len(labels), 0.5)
     truth, n_iter, change = posterior(prior, if_0, if_1)[0], 0, np.inf

@@ -40,7 +40,8 @@ class Unknown(LogisticRegression):
 
 
 @pytest.mark.parametrize(
-    "model", [LogisticRegression(C=0.3), Unknown(C=0.3), LogisticRegression(fit_intercept=False)]
+    "model",
+    [LogisticRegression(C=0.3), Unknown(C=0.3), LogisticRegression(C=1.0, fit_intercept=False)],
 )
 @pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
 def test_the_forward_loss_is_minimised(model, holder):
