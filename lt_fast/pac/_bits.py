@@ -154,4 +154,5 @@ def count(bits: NDArray, masks: NDArray, subsets: NDArray | None = None) -> NDAr
 
 def sizes(masks: NDArray) -> NDArray:
     """The number of rows in each mask."""
-    return count(masks, np.full((1, masks.shape[1]), 2**64 - 1, np.uint64))[0]
+    counting.sizes(masks, out := np.empty(len(masks), np.int64))
+    return out

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from lt_fast._core.tails import wilson_bound
 from lt_fast.pac._bits import sizes
 from lt_fast.pac._capacity import Capacity
-from lt_fast.pac._terms import Term, Terms
+from lt_fast.pac._terms import Tally, Term, Terms
 
 # From the right rows and all the rows of each term, to a merit. Only a positive one is taken.
 Merit = Callable[[NDArray, NDArray], NDArray]
@@ -93,6 +93,7 @@ class Search:
         """Every prefix of a greedy list."""
         rules: list[tuple[Term, int]] = []
         prefixes, n_errors, left, counts = [], 0, self.classes, self.first_counts
+        tally = Tally(self.terms, left, counts.copy())
         while True:
             default = int(counts[:, 0].argmax()) if self.is_list else 1
             wrong = int(counts[:, 0].sum() - counts[default, 0])
@@ -108,7 +109,7 @@ class Search:
             rules.append((self.terms.literals(best), label))
             n_errors += int(size[best] - counts[label, best])
             left = left ^ self.terms.within(rules[-1][0], left)
-            counts = self.terms.count(left)
+            counts = tally.count(left)
 
     def refine(self, found: RuleList, price: float) -> RuleList:
         for _ in range(MAX_SWEEPS):
@@ -127,6 +128,8 @@ class Search:
             reaches.append(reaches[-1] ^ self.terms.within(term, reaches[-1]))
         kept: list[tuple[Term, int]] = []
         right = self.classes[found.default]
+        nothing = np.zeros((self.n_outputs + 1, len(right)), np.uint64)
+        tally = Tally(self.terms, nothing, np.zeros((len(nothing), len(self.terms)), np.int64))
 
         def offer(rule: tuple[Term, int], reach: NDArray) -> None:
             nonlocal right
@@ -135,8 +138,8 @@ class Search:
             shorter = [term[:i] + term[i + 1 :] for i in range(len(term)) if len(term) > 1]
             forms, changed = [*shorter, term], right ^ self.classes[label]
             after = [right ^ self.terms.within(form, changed) for form in forms]
-            *with_each, without = sizes(np.stack([*after, right]) & reach)
-            if with_each[best := int(np.argmax(with_each))] - without > price:
+            *with_each, without = sizes(np.array([*after, right]) & reach).tolist()
+            if with_each[best := with_each.index(max(with_each))] - without > price:
                 kept.append((forms[best], label))
                 right = after[best]
 
@@ -145,11 +148,11 @@ class Search:
                 offer(found.rules[place], reach)
             # Order is nothing to a conjunction, so one place is enough to add at.
             if found.n_errors and (self.is_list or not place):
-                offer(self.best_addition(reach, right), reach)
+                offer(self.best_addition(tally, reach, right), reach)
         return RuleList(kept[::-1], found.default, self.n_rows - int(sizes(right[None])[0]))
 
-    def best_addition(self, reach: NDArray, right: NDArray) -> tuple[Term, int]:
-        counts = self.terms.count(np.vstack([self.classes[: self.n_outputs], right]) & reach)
+    def best_addition(self, tally: Tally, reach: NDArray, right: NDArray) -> tuple[Term, int]:
+        counts = tally.count(np.concatenate([self.classes[: self.n_outputs], right[None]]) & reach)
         best = int((counts[:-1].max(axis=0) - counts[-1]).argmax())
         return self.terms.literals(best), int(counts[:-1, best].argmax())
 

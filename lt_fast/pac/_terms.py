@@ -4,16 +4,22 @@ Literal 2v is variable v, and 2v + 1 its negation. The kernel counts only terms 
 and the others follow by inclusion and exclusion.
 """
 
+from bisect import bisect_right
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
 from math import comb
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast._kernels.pac import counting
 from lt_fast.pac._bits import count, sizes
 
 Term = tuple[int, ...]
 # Terms times classes. Each takes some 60 bytes in a search.
 MAX_COUNTS = 2**25
+# Making the table of terms by rows takes as long as counting this many masks, and up to this memory.
+TABLE_COST, MAX_TABLE_BYTES = 64, 2**27
 
 
 def count_terms(n_variables: int, max_literals: int) -> int:
@@ -53,11 +59,12 @@ class Terms:
         self.groups = _subsets(len(bits), max_literals)
         if max_literals == 1 and len(pairs):
             self.groups.append(pairs)
-        self.starts = np.cumsum([1] + [len(group) << group.shape[1] for group in self.groups])
+        self.starts = list(accumulate([1, *(len(g) << g.shape[1] for g in self.groups)]))
         self.parts = [self._ranks_of_parts(group) for group in self.groups]
+        self.n_missed = 0  # Masks counted afresh where the table would have been quicker.
 
     def __len__(self) -> int:
-        return int(self.starts[-1])
+        return self.starts[-1]
 
     def _ranks_of_parts(self, group: NDArray) -> list[tuple[int, NDArray]]:
         """The size and the rank of each subset's proper parts. Bit i of a part drops member i."""
@@ -75,8 +82,8 @@ class Terms:
         counts = np.empty((len(masks), len(self)), np.int64)
         counts[:, :1] = plain[0]
         for size, parts in enumerate(self.parts, 1):
-            block = counts[:, self.starts[size - 1] : self.starts[size]]
-            by_signs = np.split(block, 2**size, axis=1)
+            edges = range(self.starts[size - 1], self.starts[size] + 1, plain[size].shape[1])
+            by_signs = [counts[:, start:stop] for start, stop in pairwise(edges)]
             by_signs[0][:] = plain[size]
             for signs, (part_size, ranks) in enumerate(parts, 1):
                 by_signs[signs][:] = plain[part_size][:, ranks]
@@ -86,11 +93,24 @@ class Terms:
                         by_signs[signs] -= by_signs[signs ^ 1 << member]
         return counts
 
+    @cached_property
+    def table(self) -> NDArray:
+        """For each eight rows, a byte for each term."""
+        blocks = [np.full_like(self.bits[:1], 2**64 - 1)]
+        for group in self.groups:
+            members = self.bits[group.T]
+            for signs in range(2 ** len(members)):
+                literals = (~bits if signs >> i & 1 else bits for i, bits in enumerate(members))
+                blocks.append(reduce(np.bitwise_and, literals))
+        # Whole words first, since NumPy is slow to move single bytes far.
+        words = np.concatenate(blocks).T.copy().view(np.uint8).reshape(-1, len(self), 8)
+        return words.swapaxes(1, 2).copy().reshape(-1, len(self))
+
     def literals(self, index: int) -> Term:
         if not index:
             return ()
-        size = int(np.searchsorted(self.starts, index, "right"))
-        signs, place = divmod(int(index - self.starts[size - 1]), len(self.groups[size - 1]))
+        size = bisect_right(self.starts, index)
+        signs, place = divmod(index - self.starts[size - 1], len(self.groups[size - 1]))
         members = self.groups[size - 1][place].tolist()
         return tuple(2 * member + (signs >> i & 1) for i, member in enumerate(members))
 
@@ -99,3 +119,23 @@ class Terms:
         for literal in term:
             mask = mask & (~self.bits[literal >> 1] if literal & 1 else self.bits[literal >> 1])
         return mask
+
+
+class Tally:
+    """The terms' counts in masks that change from one call to the next, often by few rows."""
+
+    def __init__(self, terms: Terms, masks: NDArray, counts: NDArray) -> None:
+        self.terms, self.masks, self.counts = terms, masks, counts
+
+    def count(self, masks: NDArray) -> NDArray:
+        """The next call may overwrite the result."""
+        terms, before, self.masks = self.terms, self.masks, masks
+        # A changed row costs about as much as a word of a mask, and a mask as much as 64 words more.
+        is_near = sizes(before ^ masks).sum() < masks.size + 64 * len(masks)
+        if is_near and len(terms) * masks[0].nbytes <= MAX_TABLE_BYTES:
+            terms.n_missed += len(masks)
+            if terms.n_missed > TABLE_COST:
+                counting.recount(terms.table, before, masks, self.counts)
+                return self.counts
+        self.counts = terms.count(masks)
+        return self.counts

@@ -1,6 +1,6 @@
 """Any probabilistic classifier, corrected for flipped labels."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from sklearn.utils.validation import (
 from lt_fast._core.estimators import check_two_classes
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.tall import first_copies
+from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import (
     Seed,
     check_choice,
@@ -147,19 +148,22 @@ class NoiseTolerantClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator
         with all_or_nothing(self):
             rates = self._check_parameters()
             X, labels = self._check_rows(X, y)
-            self.estimator_, y = clone(self.estimator), self.classes_[labels]
-            last, features = last_step(self.estimator_, X, y)
+            self.estimator_ = clone(self.estimator)
+            last, features = last_step(self.estimator_, X, self.classes_[labels])
             self.method_ = self._choose_method(last)
-            # A plain fit comes first, so that what is bad gets the estimator's own message.
-            last.fit(features, y)
-            self.noise_rates_ = self._estimate(X, features, labels) if rates is None else rates
-            self.n_iter_ = 1
-            if self.method_ == "forward" and self.noise_rates_.any():
-                limits = self.max_iter, self.tol
-                self.n_iter_ = fit_forward(
-                    last, features, labels, self.classes_, self.noise_rates_, *limits
-                )
+            # Its steps alternate between NumPy's BLAS and SciPy's, whose threads would collide.
+            with serial_blas() if type(last) is LogisticRegression else nullcontext():
+                self._correct(last, X, features, labels, rates)
         return self
+
+    def _correct(self, last: Any, X: Any, features: Any, labels: NDArray, rates: Any) -> None:
+        # A plain fit comes first, so that what is bad gets the estimator's own message.
+        last.fit(features, self.classes_[labels])
+        self.noise_rates_ = self._estimate(X, features, labels) if rates is None else rates
+        self.n_iter_ = 1
+        if self.method_ == "forward" and self.noise_rates_.any():
+            options = self.classes_, self.noise_rates_, self.max_iter, self.tol
+            self.n_iter_ = fit_forward(last, features, labels, *options)
 
     def predict_proba(self, X: Any) -> NDArray:
         """The probabilities of the true classes."""

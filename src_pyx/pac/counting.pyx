@@ -5,8 +5,8 @@ one whose bits are worth eight, and only that one is counted a word at a time.
 """
 
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from common.checks cimport require
 from common.simd cimport VECTOR_BYTES, count_bits, lowest_bit, vword
@@ -14,6 +14,7 @@ from common.simd cimport VECTOR_BYTES, count_bits, lowest_bit, vword
 cdef enum:
     LANES = VECTOR_BYTES // 8
     BLOCK = 256  # Words. A block of some hundred variables fits the second-level cache.
+    STRETCH = 4096  # Terms whose changes are summed in bytes at once.
 
 
 cdef inline vword carry_of(vword* total, vword a, vword b) noexcept nogil:
@@ -115,6 +116,70 @@ def count_subsets(
     for item in prange((n + size - 1) // size, nogil=True, schedule="static",
                        num_threads=n_threads):
         count_some(bits, subsets, item * size, min(n, (item + 1) * size), masks, counts)
+
+
+def sizes(const uint64_t[:, ::1] masks, int64_t[::1] out):
+    """out[m] = the rows of mask m."""
+    cdef Py_ssize_t mask
+    require(out.shape[0] == masks.shape[0], "a size for each mask")
+    for mask in range(masks.shape[0]):
+        out[mask] = count_common(&masks[mask, 0], &masks[mask, 0], masks.shape[1])
+
+
+cdef inline void settle(int8_t* changes, Py_ssize_t width, int64_t* counts) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(width):
+        counts[j] += changes[j]
+    memset(changes, 0, width)
+
+
+cdef void recount_stretch(
+    const uint8_t* table, Py_ssize_t stride, Py_ssize_t width, const uint64_t* before,
+    const uint64_t* after, Py_ssize_t n_words, int8_t* changes, int64_t* counts,
+) noexcept nogil:
+    cdef Py_ssize_t word, place, j, n_rows = 0
+    cdef const uint8_t* eight
+    cdef uint64_t moved
+    cdef uint8_t bit
+    cdef int8_t sign
+    for word in range(n_words):
+        moved = before[word] ^ after[word]
+        while moved:
+            place = lowest_bit(moved)
+            moved &= moved - 1
+            eight, bit = table + (8 * word + place // 8) * stride, 1 << place % 8
+            sign = 1 if after[word] >> place & 1 else -1
+            for j in range(width):
+                changes[j] += sign if <uint8_t>(eight[j] & bit) else 0
+            n_rows += 1
+            if n_rows % 127 == 0:
+                settle(changes, width, counts)
+    if n_rows:
+        settle(changes, width, counts)
+
+
+def recount(
+    const uint8_t[:, ::1] table, const uint64_t[:, ::1] before, const uint64_t[:, ::1] after,
+    int64_t[:, ::1] counts,
+):
+    """Turn the terms' counts in the masks `before` into those `after`, by the rows that differ.
+
+    Term t holds in row i if table[i // 8, t] has bit i % 8.
+    """
+    cdef Py_ssize_t n_terms = table.shape[1], n_words = after.shape[1], mask, stretch, start
+    cdef int8_t[STRETCH] changes
+    require(before.shape[0] == after.shape[0] == counts.shape[0] and counts.shape[1] == n_terms,
+            "a count for each pair")
+    require(8 * before.shape[1] == 8 * n_words == table.shape[0], "masks as long as the table")
+    with nogil:
+        memset(changes, 0, STRETCH)
+        for stretch in range((n_terms + STRETCH - 1) // STRETCH):
+            start = stretch * STRETCH
+            for mask in range(after.shape[0]):
+                recount_stretch(
+                    &table[0, start], n_terms, min(<Py_ssize_t>STRETCH, n_terms - start),
+                    &before[mask, 0], &after[mask, 0], n_words, changes, &counts[mask, start],
+                )
 
 
 def first_terms(

@@ -13,7 +13,7 @@ from lt_fast.pac import _bits
 from lt_fast.pac._bits import DTYPES, Variables, pack, pack_flags, survey
 from lt_fast.pac._conditions import first_terms
 from lt_fast.pac._parity import Equations
-from lt_fast.pac._terms import Terms, count_terms
+from lt_fast.pac._terms import Tally, Terms, count_terms
 from tests.reference import pac as reference
 
 seeds = st.integers(0, 2**32)
@@ -72,6 +72,31 @@ def test_every_term_is_counted(build, seed, n_rows, n_variables, max_literals):
     assert_array_equal(terms.count(pack_flags(masks)), reference.counts(values, listed, masks))
 
 
+@given(seeds, st.sampled_from([1, 70, 1100]), st.sampled_from([(1, 1), (4, 3), (5, 1), (47, 2)]))
+def test_counts_follow_changing_masks(build, seed, n_rows, shape):
+    rng, (n_variables, max_literals) = np.random.default_rng(seed), shape
+    values = rng.random((n_rows, n_variables)) < rng.choice([0.1, 0.5, 1], n_variables)
+    pairs = np.array([[0, n_variables - 1]] * (n_variables > 1), np.intp).reshape(-1, 2)
+    terms = Terms(pack_flags(values.T), max_literals, pairs)
+    before, after = rng.random((2, 3, n_rows)) < [[[0], [0.5], [1]], [[1], [0.5], [0]]]
+    counts = terms.count(pack_flags(before))
+    counting.recount(terms.table, pack_flags(before), pack_flags(after), counts)
+    some = np.r_[rng.integers(len(terms), size=50), 0, len(terms) - 1]
+    listed = [terms.literals(index) for index in some.tolist()]
+    assert_array_equal(counts[:, some], reference.counts(values, listed, after))
+
+
+def test_a_tally_turns_to_the_table_and_stays_right():
+    rng = np.random.default_rng(0)
+    terms = Terms(pack_flags(rng.random((9, 3000)) < 0.5), 2, np.empty((0, 2), np.intp))
+    masks = pack_flags(rng.random((3, 3000)) < 0.5)
+    tally = Tally(terms, masks, terms.count(masks))
+    for share in [0.01] * 30 + [0.5, 0.01]:
+        masks = masks ^ pack_flags(rng.random((3, 3000)) < share)
+        assert_array_equal(tally.count(masks), terms.count(masks))
+    assert "table" in vars(terms)
+
+
 @given(seeds, st.sampled_from([1, 64, 130]), st.integers(0, 8))
 def test_first_terms(build, seed, n_rows, n_terms):
     rng = np.random.default_rng(seed)
@@ -115,6 +140,7 @@ def test_kernels_refuse_indices_out_of_range():
     calls = [
         lambda: counting.count_subsets(words, far, words, np.empty((2, 1), np.int64), 1),
         lambda: counting.first_terms(words, far, np.empty(128, np.intp), 1),
+        lambda: counting.recount(np.zeros((8, 2), np.uint8), words, words, words.view(np.int64)),
         lambda: packing.pack_columns(np.ones((128, 4)), far[0], np.ones(1), words[:1], 1),
         lambda: packing.survey(np.ones(3), np.array([0, 4]), np.ones((1, 3, 1)), 1),
         lambda: elimination.extend_basis(words, words, np.array([64, 0]), 1),
