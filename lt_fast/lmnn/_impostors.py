@@ -23,7 +23,7 @@ class Scanner:
     def __init__(self, labels: NDArray, n_columns: int) -> None:
         self.n_columns = n_columns
         self.bounds = group_bounds(np.bincount(labels))
-        self.class_ends = self.bounds[labels + 1]
+        self.later_classes = self.bounds[labels + 1], np.full(len(labels), len(labels))
         self.packed = empty_panels(len(labels), n_columns)
         # The last class has no later one to meet, but there is always a task.
         self.tasks = Tasks(self.bounds[-2] + 1, self.packed, len(labels) ** 2 * n_columns / 4)
@@ -32,23 +32,47 @@ class Scanner:
         """Yield each pair of different classes whose squared distance is below either's radius."""
         order = grow_tree(embedded, np.arange(len(radii)), self.bounds).order
         packed = self.packed.with_useful_stops(embedded, radii).fill(embedded, order, radii)
-        return self.tasks.run((embedded, radii, order, self.class_ends), embedded, radii, packed)
+        return self.tasks.run(
+            (embedded, radii, order, *self.later_classes), embedded, radii, packed
+        )
 
 
 class RangeIndex:
     """Stored padded `rows`, each with a radius, for queries from outside."""
 
-    def __init__(self, rows: NDArray, n_columns: int, radii: NDArray | None = None) -> None:
+    def __init__(
+        self, rows: NDArray, n_columns: int, radii: NDArray | None = None, sizes: list | None = None
+    ) -> None:
         self.rows, self.n_columns = rows, n_columns
         self.radii = np.zeros(len(rows)) if radii is None else radii
-        self.tree = grow_tree(rows, np.arange(len(rows)), np.array([0, len(rows)], np.intp))
+        self.tree = grow_tree(rows, np.arange(len(rows)), group_bounds(sizes or [len(rows)]))
         self.packed = empty_panels(len(rows), n_columns).fill(rows, self.tree.order, self.radii)
 
     def pairs(self, queries: NDArray, radii: NDArray) -> Iterator[NDArray]:
         """Yield each (query, row) whose squared distance is below either's radius."""
+        first, order = np.zeros(len(queries), np.intp), self.tree.locate(queries).argsort()
+        return self._search(queries, radii, order, first, first + len(self.rows))
+
+    def _search(self, queries: NDArray, *others: NDArray) -> Iterator[NDArray]:
         tasks = Tasks(len(queries), self.packed, len(queries) * self.rows.size / 4)
-        order, begins = self.tree.locate(queries).argsort(), np.zeros(len(queries), np.intp)
-        return tasks.run((queries, radii, order, begins), self.rows, self.radii, self.packed)
+        return tasks.run((queries, *others), self.rows, self.radii, self.packed)
+
+
+class ClassIndex(RangeIndex):
+    """Rows with sorted `labels`, for queries that seek the other classes."""
+
+    def __init__(self, rows: NDArray, n_columns: int, labels: NDArray) -> None:
+        super().__init__(rows, n_columns, sizes=np.unique(labels, return_counts=True)[1].tolist())
+        self.labels = labels
+
+    def impostors(self, queries: NDArray, radii: NDArray, labels: NDArray) -> Iterator[NDArray]:
+        """Yield each (query, row of another class) within the query's radius. Labels are sorted."""
+        if self.labels[0] == self.labels[-1]:
+            yield from self.pairs(queries, np.where(labels == self.labels[0], 0, radii))
+            return
+        starts, stops = (self.labels.searchsorted(labels, side) for side in ("left", "right"))
+        for stretch in (0 * starts, starts), (stops, np.full_like(stops, len(self.rows))):
+            yield from self._search(queries, radii.copy(), np.arange(len(queries)), *stretch)
 
 
 class Tasks:
@@ -61,7 +85,7 @@ class Tasks:
 
     def run(
         self,
-        queries: tuple[NDArray, NDArray, NDArray, NDArray],
+        queries: tuple[NDArray, ...],
         rows: NDArray,
         radii: NDArray,
         packed: Panels,

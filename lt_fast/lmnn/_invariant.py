@@ -12,7 +12,7 @@ from lt_fast._core.threads import WORK_PER_CALL, threads_for
 from lt_fast._kernels.lmnn import moving
 from lt_fast.lmnn._certificate import lower_bound
 from lt_fast.lmnn._hinges import Smoothing, thresholds
-from lt_fast.lmnn._impostors import RangeIndex, by_query
+from lt_fast.lmnn._impostors import ClassIndex, by_query
 from lt_fast.lmnn._objective import Evaluation, Objective
 from lt_fast.lmnn._probe import PairCounter
 from lt_fast.lmnn._problem import Problem
@@ -80,11 +80,10 @@ class InvariantObjective(Objective):
         lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves)).reshape(len(radii), -1).sum(axis=1)
         # From d - 2 length (sqrt(d) + sqrt(radius)) < (1 + slack) radius.
         reaches = (lengths + np.sqrt((lengths + np.sqrt(radii)) ** 2 + slack * radii)) ** 2
-        index = RangeIndex(np.ascontiguousarray(embedded[::step]), len(L))
-        smoothing = Smoothing(margin - 1, 1.0)
-        for pairs in index.pairs(index.rows, np.where(radii > 0, reaches, 0)[::step].copy()):
+        labels, smoothing = problem.labels[::step], Smoothing(margin - 1, 1.0)
+        index = ClassIndex(np.ascontiguousarray(embedded[::step]), len(L), labels)
+        for pairs in index.impostors(index.rows, np.where(radii > 0, reaches, 0)[::step], labels):
             pairs *= step
-            pairs = pairs[problem.labels[pairs[:, 0]] != problem.labels[pairs[:, 1]]]
             found = Impostors(*by_query(pairs, len(radii)))
             shortfalls = np.empty(len(found))
             self._weigh(L, smoothing, found, True, (None, None, None, None, shortfalls))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lt_fast._core import tall
 from lt_fast.lmnn._certificate import penalized_bound
 from lt_fast.lmnn._hinges import HingeSums, Smoothing, add_pulls, pull_forces, thresholds
-from lt_fast.lmnn._impostors import RangeIndex
+from lt_fast.lmnn._impostors import ClassIndex
 from lt_fast.lmnn._neighbors import NO_TARGET
 from lt_fast.lmnn._objective import ENOUGH_SLOPES, Evaluation, Objective
 from lt_fast.lmnn._probe import PairCounter
@@ -100,21 +100,16 @@ class JointObjective(Objective):
         stored = self.members[cluster][self.members[cluster] % step == 0]
         if not len(stored):
             return lambda radii: iter(())
-        index = RangeIndex(embed(problem.rows[stored]), L.shape[1])
+        index = ClassIndex(embed(problem.rows[stored]), L.shape[1], problem.labels[stored])
         if reuses:
             queries = embed(problem.rows, out=self._buffer("principal", L.shape[1], np.float64))
         else:
             queries = embed(problem.rows[::step].copy())
-        labels = problem.labels[stored]
-        # A cluster within one class has no impostor for that class.
-        may_meet = (problem.labels != labels[0]) | (labels[0] != labels[-1])
 
         def pairs(radii: NDArray) -> Iterator[NDArray]:
-            for found in index.pairs(queries, (radii * may_meet)[::step].copy()):
+            for found in index.impostors(queries, radii[::step], problem.labels[::step]):
                 found[:, 0] *= step
                 found[:, 1] = stored[found[:, 1]]
-                if labels[0] != labels[-1]:
-                    found = found[problem.labels[found[:, 0]] != problem.labels[found[:, 1]]]
                 yield found
 
         return pairs

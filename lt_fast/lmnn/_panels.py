@@ -64,7 +64,7 @@ def count_panels(n_rows: int) -> int:
     return -(-n_rows // panels.PANEL_ROWS)
 
 
-def group_bounds(sizes: NDArray) -> NDArray:
+def group_bounds(sizes: NDArray | list[int]) -> NDArray:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.intp)
 
 

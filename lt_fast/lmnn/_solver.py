@@ -18,6 +18,7 @@ from lt_fast.lmnn._hinges import Smoothing
 from lt_fast.lmnn._lbfgs import LBFGS, Point
 from lt_fast.lmnn._objective import Evaluation, Objective
 from lt_fast.lmnn._probe import PairCounter
+from lt_fast.lmnn._thinning import LEAST_STEP, Sample
 
 FIRST_SMOOTHING = Smoothing(width=0.15, corner=0.5)
 FIRST_ROUND, LONGEST_ROUND = 5, 200  # In steps.
@@ -52,6 +53,7 @@ class WorkingSet(NamedTuple):
     L: NDArray
     batches: list  # Empty if the pairs are not stored.
     n_pairs: int
+    sample: Sample | None
 
 
 class Solver:
@@ -76,6 +78,7 @@ class Solver:
         self.history: list[Progress] = []
         self.dtype: type = np.float32
         self.n_iter, self.stalls, self.stopped = 0, 0, False
+        self.has_stalled = False  # Ever; a sample of the pairs is then no longer trusted.
         self.bound, self.gap, self.gain = 0.0, 1.0, np.inf  # The last round's gain is relative.
 
     def solve(self, L: NDArray) -> tuple[NDArray, Outcome]:
@@ -120,6 +123,8 @@ class Solver:
         shrink = min(max(self.tol - blur, blur) / self.gap, 0.5) if self.convex else 0.01
         if blur > 0.7 * self.tol and closable < min(4 * blur, 0.2):
             self._sharpen(blur)
+            if self.working.sample:
+                self._evaluate(self.working)
             return Point(start.L, *self._smoothed(start.L)), min(shrink, 0.1)
         return start, shrink
 
@@ -150,21 +155,29 @@ class Solver:
     def _scan(self, probe: PairCounter, n_active: int) -> WorkingSet:
         margin = self.smoothing.margin
         slack = probe.slack_for(margin, self._affordable_pairs(n_active))
-        batches, n_pairs = [], 0
+        batches, n_pairs, sample = [], 0, Sample(self.objective, probe.L)
+        may_thin = not self.has_stalled and 2 * sample.goal <= self.max_stored_pairs
         for batch in self.objective.impostors(probe.L, margin, slack):
             n_pairs += len(batch)
             batches.append(batch)
             if n_pairs > self.max_stored_pairs:
                 batches.clear()
-        return WorkingSet(probe.L, batches, n_pairs)
+            if may_thin and isinstance(batch, np.ndarray):
+                sample.add(batch)
+        return WorkingSet(probe.L, batches, n_pairs, sample if sample.step >= LEAST_STEP else None)
 
     def _pairs(self, working: WorkingSet, L: NDArray) -> Iterable:
         return working.batches or self.objective.impostors(L, self.smoothing.margin)
 
     def _evaluate(self, working: WorkingSet) -> Evaluation:
-        return self.objective.exact(working.L, self.smoothing, self._pairs(working, working.L))
+        state = self.objective.exact(working.L, self.smoothing, self._pairs(working, working.L))
+        if working.sample:
+            working.sample.agree_with(state, self.smoothing)
+        return state
 
     def _smoothed(self, L: NDArray) -> tuple[float, NDArray]:
+        if self.working.sample:
+            return self.working.sample.smoothed(L, self.dtype)
         return self.objective.smoothed(L, self.smoothing, self._pairs(self.working, L), self.dtype)
 
     def _certify(self) -> None:
@@ -226,3 +239,4 @@ class Solver:
         self.n_steps = min(2 * self.n_steps, LONGEST_ROUND)
         self.gain = self._relative(start.value - state.smoothed)
         self.stalls = self.stalls + 1 if self.gain <= DOUBLE_NOISE else 0
+        self.has_stalled |= self.stalls > 0

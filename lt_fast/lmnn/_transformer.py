@@ -79,8 +79,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
     random_state : int, Generator or RandomState, optional
         Seeds ``init="random"`` and the held-out rows. Nothing else is random.
     max_stored_pairs : int, default=2**25
-        The most pairs of rows to keep between scans, at 8 bytes each. Beyond it every step scans
-        afresh, which is slower and just as exact.
+        The most pairs of rows to keep between scans, at 8 bytes each. Beyond it they are found
+        again when needed, which is slower and just as exact.
 
     Attributes
     ----------

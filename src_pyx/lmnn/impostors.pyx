@@ -1,9 +1,9 @@
 """The full scan: every pair of a query and a stored row that is closer than either's radius.
 
-A query meets the stored rows from a position of its own onward. For impostors both are the training
-rows, ordered by class, and a row meets only later classes, so each pair is found once. A task is
-one block of queries. It pauses when its output is full or its time is up, and goes on in the next
-call: memory stays bounded, and the order of the pairs does not depend on the threads.
+A query meets a stretch of the stored rows. For impostors both are the training rows, ordered by
+class, and a row meets only later classes, so each pair is found once. A task is one block of
+queries. It pauses when its output is full or its time is up, and goes on in the next call: memory
+stays bounded, and the order of the pairs does not depend on the threads.
 """
 
 from cython.parallel cimport prange, threadid
@@ -24,6 +24,7 @@ cdef struct Scan:
     Panels panels
     Side queries, stored
     const Py_ssize_t* begins
+    const Py_ssize_t* ends
     Py_ssize_t n_queries, width, capacity, max_work
 
 cdef enum:
@@ -68,12 +69,13 @@ cdef void advance(const Scan* scan, Py_ssize_t* task, int* pairs, float* scratch
     cdef Block block
     cdef Py_ssize_t start = task[START], count = 0, position, row, i, slot
     cdef Py_ssize_t panel = max(task[NEXT_PANEL], scan.begins[start] // PANEL)
-    cdef Py_ssize_t stop = (panels.n_rows + PANEL - 1) // PANEL
+    cdef Py_ssize_t last = min(start + BLOCK, scan.n_queries) - 1
+    cdef Py_ssize_t stop = (min(scan.ends[last], panels.n_rows) + PANEL - 1) // PANEL
     start_block(&block, panels, scratch)
-    for position in range(start, min(start + BLOCK, scan.n_queries)):
+    for position in range(start, last + 1):
         row = scan.queries.order[position]
         add_query(&block, panels, scan.queries.rows + row * scan.width, scan.queries.radii[row],
-                  scan.begins[position], panels.n_rows)
+                  scan.begins[position], scan.ends[position])
     update_largest_radius(&block)
     while panel < stop and count + BLOCK * PANEL <= scan.capacity and block.work <= scan.max_work:
         for i in range(pass_stages(&block, panels, panel, pass_box(&block, panels, panel))):
@@ -81,27 +83,27 @@ cdef void advance(const Scan* scan, Py_ssize_t* task, int* pairs, float* scratch
             row = scan.queries.order[start + slot]
             count += emit(scan, &block, panel, slot, row, pairs + 2 * count)
         panel += 1
-    task[NEXT_PANEL], task[N_FOUND] = panel, count
+    task[NEXT_PANEL], task[N_FOUND] = panel if panel < stop else panels.n_rows, count
 
 
 def find(
     const double[:, ::1] queries, const double[::1] query_radii, const Py_ssize_t[::1] query_order,
-    const Py_ssize_t[::1] begins, const double[:, ::1] rows, const double[::1] row_radii,
-    const Py_ssize_t[::1] order, const Py_ssize_t[::1] stops, const float[:, :, ::1] values,
-    const float[:, :, ::1] boxes, const float[:, ::1] radii, Py_ssize_t max_work,
-    float[:, ::1] scratch, Py_ssize_t[:, ::1] tasks, int[:, :, ::1] pairs,
+    const Py_ssize_t[::1] begins, const Py_ssize_t[::1] ends, const double[:, ::1] rows,
+    const double[::1] row_radii, const Py_ssize_t[::1] order, const Py_ssize_t[::1] stops,
+    const float[:, :, ::1] values, const float[:, :, ::1] boxes, const float[:, ::1] radii,
+    Py_ssize_t max_work, float[:, ::1] scratch, Py_ssize_t[:, ::1] tasks, int[:, :, ::1] pairs,
 ):
     """Advance each task (first position, next panel, pairs found) by `max_work` multiply-adds.
 
-    Task t writes to pairs[t]. The query at position p of its order meets `order[begins[p]:]`.
-    One thread runs for each row of `scratch`.
+    Task t writes to pairs[t]. The query at position p of its order meets `order[begins[p]:ends[p]]`,
+    and neither bound may fall as p rises. One thread runs for each row of `scratch`.
     """
     cdef Panels panels = view_panels(order.shape[0], stops, values, boxes, radii)
     cdef Py_ssize_t n = queries.shape[0], i
     cdef int n_threads = scratch.shape[0]
     require(rows.shape[0] == row_radii.shape[0] == panels.n_rows < 2 ** 31, "a radius for each row")
-    require(query_radii.shape[0] == query_order.shape[0] == begins.shape[0] == n < 2 ** 31,
-            "a radius and a first position for each query")
+    require(query_radii.shape[0] == query_order.shape[0] == begins.shape[0] == ends.shape[0] == n
+            and n < 2 ** 31, "a radius and a stretch for each query")
     require(is_padded(rows.shape[1], 8) and queries.shape[1] == rows.shape[1] >= panels.n_columns,
             "padded rows")
     require(n_threads > 0 and scratch.shape[1] == SLOTS * panels.n_columns, "scratch for a block")
@@ -111,8 +113,8 @@ def find(
         require(0 <= tasks[i, START] < n and tasks[i, NEXT_PANEL] >= 0, "tasks within bounds")
     cdef Scan scan = Scan(
         panels, Side(&queries[0, 0], &query_radii[0], &query_order[0]),
-        Side(&rows[0, 0], &row_radii[0], &order[0]), &begins[0], n, rows.shape[1], pairs.shape[1],
-        max_work // PANEL,
+        Side(&rows[0, 0], &row_radii[0], &order[0]), &begins[0], &ends[0], n, rows.shape[1],
+        pairs.shape[1], max_work // PANEL,
     )
     for i in prange(tasks.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         advance(&scan, &tasks[i, 0], &pairs[i, 0, 0], &scratch[threadid(), 0])

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_digits, load_wine
 from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
 
-from lt_fast.lmnn import LMNN, LMNNClassifier
+from lt_fast.lmnn import LMNN, LMNNClassifier, _solver, _thinning
 from tests.data import blobs
 from tests.reference import lmnn as reference
 
@@ -68,6 +68,23 @@ def test_pairs_too_many_to_store_are_still_all_counted(max_stored_pairs):
     streamed = exact_fit(X, y, tol=1e-4, max_stored_pairs=max_stored_pairs)
     assert streamed.history_["n_pairs"].min() > max_stored_pairs
     assert streamed.objective_ == pytest.approx(LMNN(tol=1e-4).fit(X, y).objective_, rel=2e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0}, {"diagonal": True}, {"n_components": 4}])
+def test_descent_on_a_sample_of_the_pairs_reaches_the_same_optimum(monkeypatch, options):
+    X, y = blobs(500, 4, spread=0.2)
+    monkeypatch.setattr(_thinning, "LEAST_PAIRS", 0)
+    monkeypatch.setattr(_thinning, "PAIRS_PER_WEIGHT", 0)
+    monkeypatch.setattr(_thinning, "PAIRS_PER_ROW", 1)
+    steps, smoothed = [], _thinning.Sample.smoothed
+    monkeypatch.setattr(
+        _thinning.Sample, "smoothed", lambda *given: steps.append(1) or smoothed(*given)
+    )
+    thinned = exact_fit(X, y, tol=1e-5, **options)
+    assert steps
+    monkeypatch.setattr(_solver, "LEAST_STEP", np.inf)
+    whole = exact_fit(X, y, tol=1e-5, **options)
+    assert thinned.objective_ == pytest.approx(whole.objective_, rel=1e-5)
 
 
 def test_memory_is_bounded_when_most_pairs_are_impostors():

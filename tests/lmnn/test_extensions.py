@@ -18,7 +18,7 @@ from lt_fast.lmnn import (
     fit_trajectories,
 )
 from lt_fast.lmnn._hinges import Smoothing
-from lt_fast.lmnn._impostors import RangeIndex
+from lt_fast.lmnn._impostors import ClassIndex, RangeIndex
 from tests.data import blobs
 from tests.reference import lmnn as reference
 from tests.reference.tall import padded
@@ -64,6 +64,21 @@ def test_a_range_search_equals_brute_force(build, n_rows, n_queries, width, has_
     )
     expected = reference.squared_distances(queries, rows) < np.maximum.outer(reaches, radii)
     assert sorted(pairs.tolist()) == np.argwhere(expected).tolist()
+
+
+@given(st.integers(1, 300), st.integers(1, 400), st.sampled_from([1, 2, 9, 200]))
+def test_a_search_of_the_other_classes_equals_brute_force(build, n_rows, n_queries, n_classes):
+    rng = np.random.default_rng(n_rows)
+    rows, queries = rng.normal(size=(n_rows, 5)), rng.normal(size=(n_queries, 5))
+    stored, asking = (
+        np.sort(rng.integers(n_classes + more, size=n))
+        for more, n in enumerate([n_rows, n_queries])
+    )
+    radii = rng.choice([0, 3, 8, np.inf], n_queries)
+    found = ClassIndex(padded(rows), 5, stored).impostors(padded(queries), radii, asking)
+    is_near = reference.squared_distances(queries, rows) < radii[:, None]
+    expected = np.argwhere(is_near & (asking[:, None] != stored))
+    assert sorted(np.concatenate(list(found)).tolist()) == expected.tolist()
 
 
 @pytest.mark.parametrize("alpha", [0, "auto"])

@@ -8,6 +8,7 @@ def find(
     query_radii: NDArray,
     query_order: NDArray,
     begins: NDArray,
+    ends: NDArray,
     rows: NDArray,
     row_radii: NDArray,
     order: NDArray,
