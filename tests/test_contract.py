@@ -169,6 +169,8 @@ CONTAINERS = {
     "list": lambda X, path: X.tolist(),
     "frame": lambda X, path: pd.DataFrame(X).add_prefix("x"),
     "nullable frame": lambda X, path: pd.DataFrame(X).astype("Int64"),
+    "numbered frame": lambda X, path: pd.DataFrame(X),
+    "mixed frame": lambda X, path: pd.DataFrame(X).astype({0: np.uint8, 1: np.float32, 2: int}),
     "object": lambda X, path: X.astype(object),
     "int64": lambda X, path: X.astype(np.int64),
     "uint8": lambda X, path: X.astype(np.uint8),
@@ -198,6 +200,18 @@ def test_any_container_gives_the_same_result(estimator, container, tmp_path):
         return  # It keeps the columns as they are.
     for name in actual.keys() - ({"predict"} if is_classifier(estimator) else set()):
         assert actual[name].dtype == (np.float32 if container == "float32" else np.float64)
+
+
+@pytest.mark.parametrize("container", sorted(set(CONTAINERS) - {"float16", "float32"}))
+@over(WRAPPERS)
+def test_a_wrapper_takes_any_container(estimator, container, tmp_path):
+    X, y = examples(estimator, 600, spread=2)
+    X, y = np.round(X + 9), y ^ (np.arange(600) % 7 == 0)
+    estimator.set_params(estimator__solver="newton-cholesky", estimator__tol=1e-9)
+    held = CONTAINERS[container](X.copy(), tmp_path)
+    expected = outputs(clone(estimator).fit(X, y), X)
+    assert_same(outputs(estimator.fit(held, y.tolist()), held), expected, 1e-5)
+    assert estimator.noise_rates_.all()
 
 
 def test_booleans_count_as_zero_and_one(estimator):
@@ -393,4 +407,9 @@ def test_a_pickle_continues_as_if_never_stopped(estimator):
     assert not re.search(rb"lt_fast(\.\w+)?\._", stored)
     loaded = pickle.loads(stored)
     assert_same(outputs(loaded, X), outputs(estimator, X))
+    # A cluster sends arrays apart from the pickle, and may hand them over at any address.
+    buffers = []
+    stored = pickle.dumps(estimator, 5, buffer_callback=buffers.append)
+    sent = pickle.loads(stored, buffers=[memoryview(b"0" + part.raw())[1:] for part in buffers])
+    assert_same(outputs(sent, X), outputs(estimator, X), 1e-12)
     assert_same(*(outputs(with_options(m, tol=1e-3).fit(X, y), X) for m in (loaded, estimator)))

@@ -69,6 +69,8 @@ def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, shape, dela
         "lmnn.LMNNClassifier(max_iter=0, tol=9).fit(X[:2000, :9], X[:2000, 0] > 0).energy(many)",
         "pac.DecisionListClassifier(max_literals=2, max_thresholds=1).fit(X, X[:, :99].sum(1) > 0)",
         "pac.run_trials(pac.ConjunctionClassifier(), pac.kearns_li(0.1)[0], 99, 0, n_trials=10**6)",
+        "pac.learn_by_queries(pac.conjunction_by_queries, coins, 0.02, 0.4)",
+        "[pac.ParityClassifier().fit(X.reshape(4000, -1) > 0, X[:4000, 0] > 0) for _ in X]",
         "features.ForwardSelector(999).fit(X, X.sum(axis=1) ** 2)",
         "features.BackwardSelector(1).fit(X, X.sum(axis=1) ** 2)",
         "features.ForwardSelector(loss='logistic', rule='coordinate').fit(X[1:], X[:-1, 0] > 0)",
@@ -93,6 +95,7 @@ def test_ctrl_c_stops_other_work_promptly(python, call):
         X, sent = np.random.default_rng(0).normal(size=(20_000, 1000)), []
         drift = lmnn.Trajectories(X[:4000, None, 30:60], [[1]], [(-1, 1)])
         many = X[:, :900].reshape(-1, 9)
+        coins = pac.Oracle(pac.ProductDistribution(30), lambda X: X[:, 0])
 
         def interrupt():
             sent.append(time.process_time())

@@ -25,11 +25,15 @@ def check_training_rows(
         estimator, unmasked(X), unmasked(y), reset=reset, validate_separately=(for_X, for_y)
     )
     y = column_or_1d(y, warn=True) if is_flat else y
+    check_lengths(rows, y)
+    return _aligned(rows), _aligned(y)
+
+
+def check_lengths(rows: Any, y: NDArray) -> None:
     if not rows.shape[0]:
         raise ValueError("X has no rows.")
     if rows.shape[0] != len(y):
         raise ValueError(f"X has {rows.shape[0]} rows, but y has {len(y)}.")
-    return rows, y
 
 
 def check_classes(y: NDArray) -> tuple[NDArray, NDArray]:
@@ -64,25 +68,37 @@ def stratified_rows(
     return spare[np.linspace(0, len(spare) - 1, min(count, len(spare))).astype(np.intp)]
 
 
-def is_plain_table(estimator: Any, X: Any) -> bool:
-    """Whether X may pass by scikit-learn's checks, which take longer than predicting one row."""
-    return (
-        type(X) is np.ndarray
-        and X.dtype.kind in "fiub"
-        and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
-        and len(X) > 0
-        and not hasattr(estimator, "feature_names_in_")
-    )
+def plain_table(estimator: Any, X: Any) -> NDArray | None:
+    """X as an array, if it may pass by scikit-learn's checks, which outlast a small prediction."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if type(X) is np.ndarray:
+        rows = X if names is None and X.dtype.kind in "fiub" else None
+    else:
+        rows = _plain_frame(X, names) if hasattr(X, "iloc") and X.ndim == 2 and X.size else None
+    width = getattr(estimator, "n_features_in_", None)
+    return rows if rows is not None and rows.shape[1:] == (width,) and len(rows) else None
 
 
-def check_new_rows(estimator: Any, X: Any, **options: Any) -> NDArray:
-    """X as a float array that suits the fitted estimator."""
-    if (
-        is_plain_table(estimator, X)
-        and X.dtype in FLOATS
-        and X.flags.aligned
-        and np.isfinite(X).all()
-    ):
-        return X
-    check_is_fitted(estimator)
-    return validate_data(estimator, unmasked(X), reset=False, dtype=FLOATS, **options)
+def _plain_frame(frame: Any, names: NDArray | None) -> NDArray | None:
+    columns, dtypes = frame.columns.tolist(), set(frame.dtypes.tolist())
+    are_known = set(map(type, columns)) == {int} if names is None else columns == names.tolist()
+    if are_known and all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        return frame.to_numpy(np.result_type(*dtypes))
+    return None
+
+
+def check_rows(
+    estimator: Any, X: Any, reset: bool = False, dtype: list = FLOATS, **options: Any
+) -> Any:
+    """X in one of the dtypes. Without `reset`, it must suit the fitted estimator."""
+    if not reset:
+        if (rows := plain_table(estimator, X)) is not None:
+            rows = _aligned(rows if rows.dtype in dtype else rows.astype(dtype[0]))
+            if not options.get("ensure_all_finite", True) or np.isfinite(rows).all():
+                return rows
+        check_is_fitted(estimator)
+    return _aligned(validate_data(estimator, unmasked(X), reset=reset, dtype=dtype, **options))
+
+
+def _aligned(rows: Any) -> Any:
+    return rows.copy() if isinstance(rows, np.ndarray) and not rows.flags.aligned else rows

@@ -51,8 +51,8 @@ def check_verbose(value: Any) -> bool:
 
 
 def check_jobs(value: Any) -> int | None:
-    if value is not None and (not isinstance(value, Integral) or not value):
-        raise ValueError(f"n_jobs must be None, or an integer other than 0; got {value!r}.")
+    if value is not None and not check_integer(value, "n_jobs", at_least=-(2**31)):
+        raise ValueError("n_jobs must be None, or an integer other than 0.")
     return None if value is None else int(value)
 
 
@@ -135,6 +135,15 @@ def check_finite(array: NDArray, name: str) -> NDArray:
         where = first_where(~np.isfinite(np.atleast_1d(array)))
         raise ValueError(f"{name} must be finite; {name}{where} is NaN or infinite.")
     return array
+
+
+def refuse_non_finite(X: Any, name: str = "X") -> None:
+    """For dense or sparse X, with scikit-learn's words. It is for when a quicker check objects."""
+    values = X if isinstance(X, np.ndarray) else X.data
+    if np.isnan(values).any():
+        raise ValueError(f"Input {name} contains NaN.")
+    if np.isinf(values).any():
+        raise ValueError(f"Input {name} contains infinity, or a value too large for {X.dtype}.")
 
 
 def check_table(data: Any, name: str, *, column_ok: bool = False) -> NDArray:

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from lt_fast._core.estimators import FLOATS, check_new_rows
+from lt_fast._core.estimators import FLOATS, check_rows
 from lt_fast._core.linalg import interruptibly
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.tall import row_batches
@@ -23,7 +23,6 @@ from lt_fast._core.validation import (
     check_random_state,
     check_real,
     check_verbose,
-    unmasked,
 )
 from lt_fast._kernels.features import pursuit
 from lt_fast.features._columns import as_table, magnitudes
@@ -130,7 +129,7 @@ class SparseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             check_verbose(self.verbose)
             rng, given = (
                 check_random_state(self.random_state),
-                validate_data(self, unmasked(X), dtype=FLOATS),
+                check_rows(self, X, reset=True),
             )
             n_atoms = given.shape[1] if self.n_components is None else self.n_components
             if check_integer(n_atoms, "n_components", at_least=1) > MAX_COMPONENTS:
@@ -142,7 +141,7 @@ class SparseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def transform(self, X: ArrayLike) -> NDArray:
         """The codes, of shape (n_samples, n_components)."""
-        rows = check_new_rows(self, X)
+        rows = check_rows(self, X)
         codes = Dictionary(as_table(self.components_.T), self._budget()).encode(as_table(rows))
         return codes.as_dense(len(self.components_), rows.dtype)
 

@@ -8,14 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 from tqdm import tqdm
 
 from lt_fast._core.cuts import midpoints
-from lt_fast._core.estimators import check_new_rows, check_training_rows, check_two_classes
+from lt_fast._core.estimators import check_rows, check_training_rows, check_two_classes
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.tall import row_batches
 from lt_fast._core.threads import COPY_COST, WORK_PER_CALL, threads_for
@@ -172,7 +171,10 @@ class StumpBoostClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: ArrayLike) -> NDArray:
         """As for `AdaBoostClassifier`: in the votes' order, and not calibrated."""
         shares, dtype = self._shares(X)
-        return softmax(shares.T * (len(shares) / (len(shares) - 1) ** 2), axis=1).astype(dtype)
+        odds = np.multiply(shares, len(shares) / (len(shares) - 1) ** 2, dtype=dtype)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=0, dtype=float)
+        return odds.T
 
     def margins(self, X: ArrayLike, y: Any) -> NDArray:
         """The share of the vote for each row's label, less the largest share for another."""
@@ -193,7 +195,7 @@ class StumpBoostClassifier(ClassifierMixin, BaseEstimator):
         return map(self._decisions, self._staged_shares(self._check_rows(X)))
 
     def _check_rows(self, X: Any) -> Any:
-        return check_new_rows(self, X, accept_sparse=["csr", "csc"])
+        return check_rows(self, X, accept_sparse=["csr", "csc"])
 
     def _labels(self, shares: NDArray) -> NDArray:
         return self.classes_.take(
@@ -224,7 +226,8 @@ class StumpBoostClassifier(ClassifierMixin, BaseEstimator):
         rows = self._check_rows(X)
         votes = np.zeros((len(self.classes_), rows.shape[0]))
         self._add_votes(rows, np.argsort(self.features_, kind="stable"), votes)
-        return votes / (self.estimator_weights_.sum() or 1), rows.dtype
+        votes /= self.estimator_weights_.sum() or 1
+        return votes, rows.dtype
 
     def _staged_shares(self, rows: Any) -> Iterator[NDArray]:
         check_is_fitted(self)

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lt_fast._core.validation import refuse_non_finite
+
 # A float64 array, or a SciPy sparse array.
 Table = Any
 # Scores this close, as a share of their scale, tie. The lowest column then wins.
@@ -56,10 +58,7 @@ def safe_units(X: Table, name: str) -> tuple[NDArray, NDArray]:
     is_small = energies < 1e-60
     if energies.max() < 1e60 and not (is_small.any() and abs(X[:, is_small]).max()):
         return np.ones(X.shape[1]), energies
-    if not np.isfinite(values := X.data if sparse.issparse(X) else X).all():
-        raise ValueError(
-            f"Input {name} contains {'NaN' if np.isnan(values).any() else 'infinity'}."
-        )
+    refuse_non_finite(X, name)
     return magnitudes(X), energies
 
 

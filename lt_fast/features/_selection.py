@@ -21,9 +21,7 @@ from lt_fast._core.state import all_or_nothing
 from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import (
     check_choice,
-    check_finite,
     check_integer,
-    check_numbers,
     check_real,
     check_verbose,
 )
@@ -133,7 +131,6 @@ class Selector(SelectorMixin, BaseEstimator):
         check_real(self.alpha, "alpha")
         check_verbose(self.verbose)
         if self.tol is not None:
-            check_finite(check_numbers([self.tol], "tol"), "tol")
             check_real(abs(self.tol) if isinstance(self.tol, Real) else self.tol, "tol")
 
     @property

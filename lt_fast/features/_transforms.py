@@ -9,11 +9,11 @@ from scipy import sparse
 from scipy.special import logit
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from lt_fast._core.estimators import FLOATS, check_new_rows
+from lt_fast._core.estimators import FLOATS, check_rows
 from lt_fast._core.state import all_or_nothing, public_in
-from lt_fast._core.validation import check_real, unmasked
+from lt_fast._core.validation import check_real
 
 
 class EntryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -21,16 +21,13 @@ class EntryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Check X, and note its columns."""
         with all_or_nothing(self):
             self._check_parameters()
-            rows = validate_data(
-                self, unmasked(X), dtype=FLOATS, accept_sparse=self._sparse_formats()
-            )
-            self._check_domain(rows)
+            self._check_domain(check_rows(self, X, True, accept_sparse=self._sparse_formats()))
         return self
 
     def transform(self, X: ArrayLike) -> Any:
         """Transform each entry."""
         self._check_parameters()
-        rows: Any = check_new_rows(self, X, accept_sparse=self._sparse_formats())
+        rows = check_rows(self, X, accept_sparse=self._sparse_formats())
         self._check_domain(rows)
         if not sparse.issparse(rows):
             return self._apply(rows)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metaestimators import available_if
 
 from lt_fast._core import tall
-from lt_fast._core.estimators import check_new_rows
+from lt_fast._core.estimators import check_rows
 from lt_fast._core.state import public_in
 from lt_fast._core.validation import check_choice, check_integer, check_real
 from lt_fast.lmnn._energy import Energies
@@ -61,7 +61,7 @@ class LMNNClassifier(NeighborVote, LMNN):
         """Return the class that wins each row's vote, or that has the least energy."""
         if check_choice(self.rule, "rule", RULES) == "vote":
             return super().predict(X)
-        arguments = self._energy_arguments(check_new_rows(self, X))
+        arguments = self._energy_arguments(check_rows(self, X))
         return self.classes_[self._energies().winners(*arguments)]
 
     predict_proba = available_if(_votes)(NeighborVote.predict_proba)
@@ -74,7 +74,7 @@ class LMNNClassifier(NeighborVote, LMNN):
         fewer rows, the first two are scaled up to match. `predict` is much faster, since it only
         bounds the classes that lose.
         """
-        rows = check_new_rows(self, X)
+        rows = check_rows(self, X)
         return self._energies().all_of(*self._energy_arguments(rows)).astype(rows.dtype)
 
     def _energy_arguments(self, rows: NDArray) -> tuple[NDArray, int, float]:

@@ -1,6 +1,7 @@
 """The full scan for pairs of rows that violate a margin, in batches of bounded size."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,16 @@ TASKS_PER_CALL = 128
 PAIRS_PER_TASK = 2 * BLOCK_ROWS * PANEL_ROWS
 # Smaller batches are joined, so that each keeps the threads of a later kernel busy.
 MIN_BATCH = 2**18
+
+
+class Queries(NamedTuple):
+    """The one at position p of `order` meets the stored positions from begins[p] to ends[p]."""
+
+    rows: NDArray
+    radii: NDArray
+    order: NDArray
+    begins: NDArray
+    ends: NDArray
 
 
 class Scanner:
@@ -32,9 +43,8 @@ class Scanner:
         """Yield each pair of different classes whose squared distance is below either's radius."""
         order = grow_tree(embedded, np.arange(len(radii)), self.bounds).order
         packed = self.packed.with_useful_stops(embedded, radii).fill(embedded, order, radii)
-        return self.tasks.run(
-            (embedded, radii, order, *self.later_classes), embedded, radii, packed
-        )
+        queries = Queries(embedded, radii, order, *self.later_classes)
+        return self.tasks.run(queries, embedded, radii, packed)
 
 
 class RangeIndex:
@@ -51,11 +61,12 @@ class RangeIndex:
     def pairs(self, queries: NDArray, radii: NDArray) -> Iterator[NDArray]:
         """Yield each (query, row) whose squared distance is below either's radius."""
         first, order = np.zeros(len(queries), np.intp), self.tree.locate(queries).argsort()
-        return self._search(queries, radii, order, first, first + len(self.rows))
+        return self._search(Queries(queries, radii, order, first, first + len(self.rows)))
 
-    def _search(self, queries: NDArray, *others: NDArray) -> Iterator[NDArray]:
-        tasks = Tasks(len(queries), self.packed, len(queries) * self.rows.size / 4)
-        return tasks.run((queries, *others), self.rows, self.radii, self.packed)
+    def _search(self, queries: Queries) -> Iterator[NDArray]:
+        n_queries = len(queries.rows)
+        tasks = Tasks(n_queries, self.packed, n_queries * self.rows.size / 4)
+        return tasks.run(queries, self.rows, self.radii, self.packed)
 
 
 class ClassIndex(RangeIndex):
@@ -72,7 +83,7 @@ class ClassIndex(RangeIndex):
             return
         starts, stops = (self.labels.searchsorted(labels, side) for side in ("left", "right"))
         for stretch in (0 * starts, starts), (stops, np.full_like(stops, len(self.rows))):
-            yield from self._search(queries, radii.copy(), np.arange(len(queries)), *stretch)
+            yield from self._search(Queries(queries, radii.copy(), np.arange(len(radii)), *stretch))
 
 
 class Tasks:
@@ -85,7 +96,7 @@ class Tasks:
 
     def run(
         self,
-        queries: tuple[NDArray, ...],
+        queries: Queries,
         rows: NDArray,
         radii: NDArray,
         packed: Panels,

@@ -1,6 +1,6 @@
 """Where each row has very many impostors, a round of descent looks at a sample of the pairs.
 
-A term linear in M makes the sample's value and gradient those of all the pairs at the round's start,
+A term linear in M makes the sample's value and gradient those of all pairs at the round's start,
 so only the curvature is estimated. Scans still use every pair, and so does the certificate.
 """
 

@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from lt_fast._core.estimators import check_new_rows
+from lt_fast._core.estimators import check_rows
 from lt_fast._core.state import all_or_nothing, public_in
 from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import (
@@ -178,7 +178,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
 
     def transform(self, X: ArrayLike) -> NDArray:
         """Return ``X @ components_.T``: float32 for float32, and float64 otherwise."""
-        return self._map(check_new_rows(self, X))
+        return self._map(check_rows(self, X))
 
     def get_mahalanobis_matrix(self) -> NDArray:
         """Return M = L'L, of shape (n_features, n_features)."""

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from lt_fast._core import tall
-from lt_fast._core.estimators import check_new_rows
+from lt_fast._core.estimators import check_rows
 from lt_fast._core.threads import serial_blas
 from lt_fast._core.validation import check_integer
 from lt_fast.lmnn._neighbors import NeighborIndex
@@ -114,14 +114,14 @@ class NeighborVote(ClassifierMixin):
             squared, indices = _without_self(*self._nearest(None, k + 1))
             distances = np.sqrt(squared)
         else:
-            queries = check_new_rows(self, X)
+            queries = check_rows(self, X)
             squared, indices = self._nearest(queries, k)
             distances = np.sqrt(squared).astype(queries.dtype, copy=False)
         return (distances, indices) if return_distance else indices
 
     def predict(self, X: ArrayLike) -> NDArray:
         """Return the class that wins each row's vote."""
-        chosen = winners(self._votes(check_new_rows(self, X)))
+        chosen = winners(self._votes(check_rows(self, X)))
         return self.classes_[chosen]
 
     def predict_proba(self, X: ArrayLike) -> NDArray:
@@ -129,7 +129,7 @@ class NeighborVote(ClassifierMixin):
 
         The winner of a tie is raised by one rounding unit, so that `argmax` agrees with `predict`.
         """
-        queries = check_new_rows(self, X)
+        queries = check_rows(self, X)
         votes, rows = self._votes(queries), np.arange(len(queries))
         shares = np.zeros((len(votes), len(self.classes_)), queries.dtype)
         for column in votes.T:

@@ -6,8 +6,9 @@ from math import cos, isfinite, pi
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast._core.validation import refuse_non_finite
 from lt_fast.neural._examples import Examples
-from lt_fast.neural._inputs import divergence, refuse_non_finite
+from lt_fast.neural._inputs import divergence
 from lt_fast.neural._model import Model
 from lt_fast.neural._settings import Settings
 

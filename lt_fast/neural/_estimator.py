@@ -11,11 +11,17 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from lt_fast._core.threads import serial_blas
-from lt_fast._core.validation import Seed, asks_to_stop, check_random_state, check_weights
+from lt_fast._core.validation import (
+    Seed,
+    asks_to_stop,
+    check_random_state,
+    check_weights,
+    refuse_non_finite,
+)
 from lt_fast.neural._descent import Descent
 from lt_fast.neural._examples import Examples
 from lt_fast.neural._fitted import FittedNetwork
-from lt_fast.neural._inputs import Inputs, refuse_non_finite
+from lt_fast.neural._inputs import Inputs
 from lt_fast.neural._model import Model
 from lt_fast.neural._network import Network
 from lt_fast.neural._scaling import Scaling

@@ -7,10 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
-from lt_fast._core.estimators import FLOATS, is_plain_table
-from lt_fast._core.validation import unmasked
+from lt_fast._core.estimators import check_rows, plain_table
 from lt_fast.neural._inputs import Inputs, as_inputs
 from lt_fast.neural._model import Model
 from lt_fast.neural._network import Layers, Network, check_like
@@ -24,12 +22,13 @@ class FittedNetwork(BaseEstimator):
 
     def _check_rows(self, X: Any, reset: bool) -> Inputs:
         """In the model's dtype. The kernels find NaN and infinity as they read."""
-        if reset or not is_plain_table(self, X):
-            options = {"ensure_all_finite": False, "ensure_min_samples": 0, "accept_sparse": "csr"}
-            X = validate_data(self, unmasked(X), reset=reset, dtype=FLOATS, **options)
-            if not X.shape[0]:
+        if reset or (rows := plain_table(self, X)) is None:
+            rows = check_rows(
+                self, X, reset, ensure_all_finite=False, ensure_min_samples=0, accept_sparse="csr"
+            )
+            if not rows.shape[0]:
                 raise ValueError("X has no rows.")
-        return as_inputs(X, X.dtype.type if reset else self._model.layout.dtype)
+        return as_inputs(rows, rows.dtype.type if reset else self._model.layout.dtype)
 
     def _publish(self, record: Record, earlier: list[float]) -> None:
         self.n_iter_, self.loss_curve_ = len(record.losses), earlier + record.losses
@@ -44,11 +43,11 @@ class FittedNetwork(BaseEstimator):
 
     def _outputs(self, X: Any) -> NDArray:
         model = self._fitted_model()
-        if is_plain_table(self, X):
-            X = as_inputs(X, model.layout.dtype)
-            if (outputs := model.reader.engine.forward_quickly(X)) is not None:
-                return model.in_raw_units(outputs)
-        return model.predict(self._check_rows(X, reset=False))
+        rows = self._check_rows(X, reset=False)
+        is_dense = isinstance(rows, np.ndarray)
+        if is_dense and (outputs := model.reader.engine.forward_quickly(rows)) is not None:
+            return model.in_raw_units(outputs)
+        return model.predict(rows)
 
     def _fitted_model(self) -> Model:
         if not self.__sklearn_is_fitted__():

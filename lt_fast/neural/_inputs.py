@@ -30,14 +30,5 @@ def csr_arrays(X: Inputs) -> tuple[NDArray, NDArray, NDArray]:
     return values, indices, starts
 
 
-def refuse_non_finite(X: Inputs, name: str = "X") -> None:
-    """The kernels check as they read, so this runs only once one of them has objected."""
-    values = X if isinstance(X, np.ndarray) else X.data
-    if np.isnan(values).any():
-        raise ValueError(f"Input {name} contains NaN.")
-    if np.isinf(values).any():
-        raise ValueError(f"Input {name} contains infinity, or a value too large for {X.dtype}.")
-
-
 def divergence(advice: str) -> ValueError:
     return ValueError(f"Training diverged: the loss is not finite. {advice}, or scale the data.")

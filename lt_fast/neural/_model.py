@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lt_fast._core.validation import refuse_non_finite
 from lt_fast.neural._examples import Examples, Runner
-from lt_fast.neural._inputs import Inputs, as_inputs, refuse_non_finite
+from lt_fast.neural._inputs import Inputs, as_inputs
 from lt_fast.neural._layout import Layout
 from lt_fast.neural._network import Network
 from lt_fast.neural._scaling import Scaling

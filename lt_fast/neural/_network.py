@@ -20,9 +20,10 @@ from lt_fast._core.validation import (
     check_real,
     check_table,
     check_weights,
+    refuse_non_finite,
 )
 from lt_fast.neural._examples import Examples, Runner
-from lt_fast.neural._inputs import Inputs, as_inputs, divergence, refuse_non_finite
+from lt_fast.neural._inputs import Inputs, as_inputs, divergence
 from lt_fast.neural._layout import ACTIVATIONS, LOSSES, Layout, check_activations, check_sizes
 
 MAX_JACOBIAN_BYTES = 2**32

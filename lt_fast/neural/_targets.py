@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
-from lt_fast._core.validation import check_numbers
-from lt_fast.neural._inputs import as_inputs, refuse_non_finite
+from lt_fast._core.validation import check_numbers, refuse_non_finite
+from lt_fast.neural._inputs import as_inputs
 
 
 def _check_length(y: NDArray, n_rows: int, name: str) -> NDArray:

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from lt_fast._core.estimators import check_training_rows, check_two_classes, is_plain_table
+from lt_fast._core.estimators import check_rows, check_training_rows, check_two_classes
 from lt_fast._core.state import all_or_nothing
-from lt_fast._core.validation import unmasked
 from lt_fast.pac._bits import (
     DTYPES,
     Condition,
@@ -43,7 +42,7 @@ def refuse_many_classes(classes: NDArray) -> None:
 
 
 def readable(X: NDArray) -> NDArray:
-    return X if X.flags.forc and X.flags.aligned else np.array(X, order="C")
+    return X if X.flags.forc else np.array(X, order="C")
 
 
 class PackedClassifier(ClassifierMixin, BaseEstimator):
@@ -58,13 +57,7 @@ class PackedClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> NDArray:
         """The label of each row."""
-        rows: Any = X
-        if not (is_plain_table(self, X) and rows.dtype in DTYPES):
-            check_is_fitted(self)
-            rows = validate_data(
-                self, unmasked(X), reset=False, dtype=DTYPES, ensure_all_finite=False
-            )
-        rows = readable(rows)
+        rows = readable(check_rows(self, X, dtype=DTYPES, ensure_all_finite=False))
         if rows.dtype.kind == "f" and (rows.size > 2**16 or not np.isfinite(rows).all()):
             survey(rows)
         return self._decide(self._shown(X, rows))

@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lt_fast._core.state import public_in
-from lt_fast._core.validation import check_finite, check_integer, check_numbers, check_table
+from lt_fast._core.validation import (
+    check_finite,
+    check_integer,
+    check_numbers,
+    check_table,
+    check_weights,
+)
 
 # Up to this many independent variables, errors and queries are computed from every row.
 MAX_LISTED_VARIABLES = 16
@@ -87,12 +93,10 @@ class FiniteDistribution:
 
     def __init__(self, X: ArrayLike, weights: ArrayLike | None = None) -> None:
         rows = check_finite(check_table(X, "X"), "X").copy()
-        shares = np.ones(len(rows)) if weights is None else check_numbers(weights, "weights") * 1.0
-        if shares.shape != (len(rows),) or not (shares.min() >= 0 and 0 < shares.max() < np.inf):
-            raise ValueError(
-                f"weights must hold {len(rows)} finite numbers, none negative and not all zero."
-            )
-        shares = shares.astype(float) / shares.max()
+        shares: Any = check_weights(1 if weights is None else weights, len(rows), "weights")
+        if not shares.any():
+            raise ValueError("weights must not all be zero.")
+        shares /= shares.max()
         self.n_features, self.support = rows.shape[1], (rows, shares / shares.sum())
 
     def __call__(self, n_samples: int, rng: np.random.Generator) -> NDArray:

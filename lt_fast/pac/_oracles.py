@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import column_or_1d
 
-from lt_fast._core.estimators import check_two_classes
+from lt_fast._core.estimators import check_lengths, check_two_classes
 from lt_fast._core.state import public_in
 from lt_fast._core.validation import Seed, check_integer, check_random_state, check_table
 from lt_fast.pac._distributions import FiniteDistribution
@@ -85,8 +85,7 @@ class Oracle:
         distribution = FiniteDistribution(X, weights)
         rows, chances = distribution.support
         classes, labels = check_two_classes(column_or_1d(y), "y")
-        if len(labels) != len(rows):
-            raise ValueError(f"X has {len(rows)} rows, but y has {len(labels)}.")
+        check_lengths(rows, labels)
         oracle = Oracle(distribution, _nowhere, random_state)
         oracle.target, oracle.classes = None, classes
         oracle._support = Tally(rows, labels, chances)

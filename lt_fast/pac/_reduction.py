@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import column_or_1d
 from tqdm import tqdm
 
-from lt_fast._core.estimators import check_two_classes
+from lt_fast._core.estimators import check_lengths, check_two_classes
 from lt_fast._core.state import public_in
 from lt_fast._core.validation import (
     check_finite,
@@ -40,8 +40,7 @@ class Rounds:
         self.X = check_finite(check_table(examples[0], "X"), "X")
         self.classes, self.labels = check_two_classes(column_or_1d(examples[1]), "y")
         self.n_features = self.X.shape[1]
-        if len(self.X) != len(self.labels):
-            raise ValueError(f"X has {len(self.X)} rows, but y has {len(self.labels)}.")
+        check_lengths(self.X, self.labels)
 
     def sample(self, start: int, count: int) -> Iterable[Tally]:
         self.n_used = max(self.n_used, start + count)
@@ -136,7 +135,7 @@ def learn_by_queries(
     ----------
     learner : callable
         It takes an object with the `query` and the attributes of a `StatisticalQueryOracle`, and
-        returns a function of X or a fitted classifier.
+        returns a function of X or a fitted classifier. X is an array, even if a frame was given.
     examples : Oracle or (X, y)
         The rows of X must be in random order.
     tolerance : float

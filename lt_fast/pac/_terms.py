@@ -18,7 +18,7 @@ from lt_fast.pac._bits import count, sizes
 Term = tuple[int, ...]
 # Terms times classes. Each takes some 60 bytes in a search.
 MAX_COUNTS = 2**25
-# Making the table of terms by rows takes as long as counting this many masks, and up to this memory.
+# The table of terms by rows takes as long to make as this many masks take to count.
 TABLE_COST, MAX_TABLE_BYTES = 64, 2**27
 
 
@@ -130,7 +130,7 @@ class Tally:
     def count(self, masks: NDArray) -> NDArray:
         """The next call may overwrite the result."""
         terms, before, self.masks = self.terms, self.masks, masks
-        # A changed row costs about as much as a word of a mask, and a mask as much as 64 words more.
+        # A changed row costs about as much as a word of a mask, and each mask as 64 words more.
         is_near = sizes(before ^ masks).sum() < masks.size + 64 * len(masks)
         if is_near and len(terms) * masks[0].nbytes <= MAX_TABLE_BYTES:
             terms.n_missed += len(masks)

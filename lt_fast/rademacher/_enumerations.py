@@ -92,7 +92,8 @@ class MaxPlus(Enumeration):
         self.work_per_item = work_per_line * (2**self.n_middle + 4)
 
     def item_means(self, first: int, count: int) -> NDArray:
-        stack = self.values.reshape(-1, *self.values.shape[-2:])
+        # A cluster may hand arrays over at any address.
+        stack = np.require(self.values, requirements="A").reshape(-1, *self.values.shape[-2:])
         means = np.empty((len(stack), count))
         scratch = aligned(np.empty, (threads_for(means.size * self.work_per_item), maxplus.SCRATCH))
         signs = _lane_signs(stack.dtype)

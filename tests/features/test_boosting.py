@@ -10,6 +10,7 @@ from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.feature_selection import SelectFromModel
 
+from lt_fast._kernels.features import voting
 from lt_fast.features import StumpBoostClassifier
 from tests.reference import features as reference
 
@@ -124,3 +125,10 @@ def test_it_selects_features_whatever_their_units():
     assert SelectFromModel(model).fit(X, y).get_support(indices=True).tolist() == [7, 20]
     with pytest.raises(ValueError, match="not in classes_"):
         model.margins(X, y + 1)
+
+
+def test_votes_on_more_than_2_to_the_31_entries(build, tmp_path):
+    rows = np.memmap(tmp_path / "holes", np.float32, "w+", shape=(2**11 + 1, 2**20))
+    rows[-1, -1], votes = 1, np.zeros((2, len(rows)))
+    voting.add_votes(rows, np.array([[2**20 - 1, 0, 1]]), np.full(1, 0.5), np.ones(1), votes, 1)
+    assert np.flatnonzero(votes[1]).tolist() == [2**11]
