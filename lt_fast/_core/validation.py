@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Seed = int | np.random.Generator | np.random.RandomState | None
+READY_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 
 def check_integer(value: Any, name: str, at_least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{name} must be an integer; got {value!r}.")
     if int(value) < at_least:
         raise ValueError(f"{name} must be at least {at_least}; got {value}.")
@@ -21,7 +22,7 @@ def check_integer(value: Any, name: str, at_least: int) -> int:
 
 def check_real(value: Any, name: str, *, positive: bool = False) -> float:
     """A finite number that is not negative, or that is `positive`."""
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, (float, Real)):
         raise TypeError(f"{name} must be a number; got {value!r}.")
     number = float(value)
     if not isfinite(number) or number < 0 or (positive and number == 0):
@@ -108,6 +109,8 @@ def check_numbers(data: Any, name: str) -> NDArray:
 
     Missing entries become NaN. The caller checks the shape, and that the values are finite.
     """
+    if type(data) is np.ndarray and data.dtype in READY_TYPES and data.flags.aligned:
+        return data
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is sparse, and must be dense; pass {name}.toarray().")
     try:

@@ -30,7 +30,8 @@ class Coded(NamedTuple):
 
 def as_labels(data: Any, name: str) -> NDArray:
     """Numbers, text or objects, as they were given."""
-    if hasattr(data, "toarray") or np.ma.isMA(data):
+    is_numeric = type(data) is np.ndarray and data.dtype.kind in "biuf"
+    if is_numeric or hasattr(data, "toarray") or np.ma.isMA(data):
         return check_numbers(data, name)
     try:
         array = np.asarray(data)

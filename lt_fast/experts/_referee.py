@@ -6,12 +6,14 @@ from math import log2
 
 from numpy.typing import NDArray
 
+Number = float | Fraction
+
 
 class Referee:
     """Holds views of the learner's arrays, which the kernel fills before it asks."""
 
     def __init__(
-        self, priors: NDArray, shrinks: NDArray, sides: NDArray, beta: Fraction, gamma: Fraction
+        self, priors: NDArray, shrinks: NDArray, sides: NDArray, beta: Number, gamma: Number
     ) -> None:
         self.priors, self.shrinks, self.sides = priors, shrinks, sides
         self.beta, self.gamma = beta, gamma
@@ -20,8 +22,9 @@ class Referee:
         """The sign of this expert's weight less gamma / n of the total; for -1, of the vote."""
         factors = self.sides.tolist()
         if expert >= 0:
-            factors = [-self.gamma.numerator] * len(factors)
-            factors[expert] += len(factors) * self.gamma.denominator
+            share, whole = self.gamma.as_integer_ratio()
+            factors = [-share] * len(factors)
+            factors[expert] += len(factors) * whole
         ratios = [prior.as_integer_ratio() for prior in self.priors.tolist()]
         common = max(denominator for _, denominator in ratios)
         terms: dict[int, int] = defaultdict(int)
@@ -29,7 +32,7 @@ class Referee:
             factors, ratios, self.shrinks.tolist(), strict=True
         ):
             terms[level] += factor * above * (common // below)
-        return sign_of_polynomial(terms, self.beta)
+        return sign_of_polynomial(terms, Fraction(self.beta))
 
 
 def sign_of_polynomial(terms: dict[int, int], beta: Fraction) -> int:

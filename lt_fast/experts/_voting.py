@@ -1,6 +1,5 @@
 """What the deterministic rules share: the exact vote."""
 
-from fractions import Fraction
 from math import frexp, inf, log, log1p
 from typing import Any
 
@@ -20,21 +19,27 @@ PART_ENTRIES = 2**17
 LAYOUTS = {None: 0, "little": 1, "big": 2}
 
 
+def in_kernel_units(priors: NDArray) -> tuple[Any, Any, bool]:
+    """Scaled priors, their logarithms below the largest, and whether they add without error."""
+    if (priors == priors[0]).all():
+        return 2.0 ** (50 - len(priors).bit_length()), 0.0, True
+    scaled = np.ldexp(priors, max(0, 50 - frexp(priors.sum())[1]))
+    whole = scaled.sum() < 2**51 and bool((scaled == np.floor(scaled)).all())
+    return scaled, np.log(scaled / scaled.max()), whole
+
+
 class Voting(Labelled):
     def _allocate(self, priors: NDArray) -> tuple[dict[str, NDArray], Any]:
         n, padded = len(priors), -(-len(priors) // 64) * 64
         counts, reals = np.zeros((3, padded), np.int64), aligned(np.zeros, (3, padded), np.float64)
         totals, scratch = np.zeros(2, np.int64), aligned(np.zeros, (32 * padded,))
-        # Only ratios matter, and the kernel adds whole numbers without error.
-        scaled = np.ones(n) if priors.min() == priors.max() else priors
-        reals[0, :n] = scaled = np.ldexp(scaled, max(0, 50 - frexp(scaled.sum())[1]))
-        whole = scaled.sum() < 2**51 and bool((scaled == np.floor(scaled)).all())
-        reals[1, :n], reals[1, n:] = np.log(scaled / scaled.max()), -inf
-        beta, gamma = Fraction(self.beta), Fraction(self._settings.get("gamma", 0))
+        reals[0, :n], reals[1, :n], whole = in_kernel_units(priors)
+        reals[1, n:] = -inf
+        beta, gamma = self.beta, self._settings.get("gamma", 0)
         referee = Referee(priors, counts[0, :n], scratch[:n].view(np.int8), beta, gamma)
-        ratio = float(beta.numerator), float(beta.denominator)
+        above, below = beta.as_integer_ratio()
         engine = majority.Voter(
-            n, counts, reals, totals, scratch, *ratio, float(gamma), whole, referee
+            n, counts, reals, totals, scratch, above, below, float(gamma), whole, referee
         )
         engine.refresh()
         state = dict(zip(["shrinks", "losses", "excused"], counts[:, :n], strict=True))

@@ -44,6 +44,8 @@ class Folds:
     # The score is the offset, less the weighted sum of the square errors by fold and target.
     score_weights: NDArray
     score_offsets: NDArray
+    # Of [X, ones, targets], if the rows are nothing but the factors of these sound Gram matrices.
+    grams: NDArray | None = None
 
     def scores(self, errors: NDArray) -> NDArray:
         """For each fold."""
@@ -92,20 +94,25 @@ class Units:
         return sparse.csc_array((shifted, X.indices, X.indptr), X.shape)
 
 
-def triangular_factor(parts: Callable[..., Iterable[NDArray]], n_columns: int) -> NDArray:
-    """R such that R'R is the Gram matrix of the rows that `parts()` yields."""
+def triangular_factor(
+    parts: Callable[..., Iterable[NDArray]], n_columns: int, gram: NDArray | None = None
+) -> NDArray:
+    """R such that R'R is the Gram matrix of the rows that `parts()` yields.
+
+    `gram` gets that matrix's upper triangle, or NaN if it is too near singular to be used.
+    """
     halves = np.zeros((1 if n_columns > 2048 else 2, n_columns, n_columns))
     with serial_blas():
         for part in parts():
             for rows in row_batches(len(part), n_columns**2, least=64):
                 n_threads = threads_for(part.size * n_columns)
                 tall.add_grams(np.ascontiguousarray(part[rows]), halves, n_threads)
-    gram = halves.sum(axis=0)
+    gram = halves.sum(axis=0, out=gram)
     # The transpose is in LAPACK's order, and has the sums in its lower triangle.
     lower, failure = interruptibly(partial(dpotrf, lower=True), gram.T)
     if not failure and (lower.diagonal() ** 2 >= LEAST_PIVOT * gram.diagonal()).all():
         return lower.T
-    factor = np.zeros((n_columns, n_columns))
+    factor, gram[:] = np.zeros((n_columns, n_columns)), np.nan
     for part in parts():
         factor = upper_factor(np.vstack([factor, part]))
     return factor
@@ -128,8 +135,8 @@ def alike_rows(train: NDArray, test: NDArray, least: int) -> list[NDArray]:
 
 def compressed(
     X: Table, units: Units, extra: NDArray, groups: list[NDArray]
-) -> tuple[NDArray, NDArray]:
-    """[X, extra] with each group replaced by its factor, and a row of the original for each row."""
+) -> tuple[NDArray, NDArray, NDArray | None]:
+    """[X, extra] with each group replaced by its factor, an original for each row, and `grams`."""
     n_columns = X.shape[1] + extra.shape[1]
     X = units.rescale(X)
     X = X.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X)
@@ -141,14 +148,16 @@ def compressed(
         return out
 
     is_left, blocks = np.ones(X.shape[0], bool), []
-    for rows in groups:
+    grams = np.empty((len(groups), n_columns, n_columns))
+    for rows, gram in zip(groups, grams, strict=True):
         step = max(2 * n_columns, ENTRIES_IN_CACHE // n_columns)
         parts = np.array_split(rows, max(1, len(rows) // step))
-        blocks.append(triangular_factor(lambda parts=parts: map(block, parts), n_columns))
+        blocks.append(triangular_factor(lambda parts=parts: map(block, parts), n_columns, gram))
         is_left[rows] = False
     left = np.flatnonzero(is_left)
     sources = np.concatenate([*(rows[:1].repeat(n_columns) for rows in groups), left])
-    return np.vstack([*blocks, block(left)]), sources
+    are_whole = not len(left) and not np.isnan(grams[:, 0, 0]).any()
+    return np.vstack([*blocks, block(left)]), sources, grams if are_whole else None
 
 
 def scoring_weights(
@@ -188,7 +197,7 @@ def least_squares_folds(
     is_worth_it = n_rows * width**2 / 2 < n_steps * pass_cost
     groups = alike_rows(train, test, 3 * (width + extra.shape[1]) // 2) if is_worth_it else []
     if groups:
-        rows, sources = compressed(X, units, extra, groups)
+        rows, sources, grams = compressed(X, units, extra, groups)
         X, extra, train, test = (
             rows[:, :width],
             rows[:, width:],
@@ -196,13 +205,11 @@ def least_squares_folds(
             test[:, sources],
         )
     else:
-        X = units.apply(X)
+        X, grams = units.apply(X), None
     floors = units.floors(square_sums(X), n_rows)
     ridge = units.penalties(alpha)
-    folds = Folds(
-        X, extra[:, 1:].T.copy(), extra[:, 0], train * 1.0, test * 1.0, ridge, floors, *weights
-    )
-    return folds, units, target_units
+    rest = extra[:, 1:].T.copy(), extra[:, 0], train * 1.0, test * 1.0
+    return Folds(X, *rest, ridge, floors, *weights, grams), units, target_units
 
 
 def solve(folds: Folds, columns: NDArray) -> NDArray:

@@ -23,25 +23,18 @@ def widened(array: NDArray, n_rows: int, n_columns: int) -> NDArray:
     return out
 
 
-class Forward:
-    """Arrays with two sides have the training rows' sums first, and the test rows' second."""
+class Search:
+    """Arrays are by fold and then by side: the training rows' sums first, the test rows' second."""
 
-    def __init__(self, folds: Folds, n_steps: int, by_correlation: bool = False) -> None:
-        (n_folds, n_rows), width = folds.train.shape, folds.X.shape[1]
+    norms: NDArray  # Of each column's remainder, squared.
+    products: NDArray  # Of each target's residual with each remainder.
+    errors: NDArray
+    whole_norms: NDArray  # These two are from before the first step.
+    whole_errors: NDArray
+
+    def __init__(self, folds: Folds, by_correlation: bool = False) -> None:
         self.folds, self.by_correlation, self.chosen = folds, by_correlation, list[int]()
-        self.n_rows, self.count = n_rows, 0
-        self.basis, self.loadings = np.empty((n_folds, 0, n_rows)), np.empty((n_folds, 0, width))
-        self.sides = np.stack([folds.train, folds.test], axis=1)
-        self.residuals = np.tile(folds.targets, (n_folds, 1, 1))
-        self._make_room(n_steps + 1)
-        on_rows = self.sides[..., :n_rows].reshape(-1, n_rows)
-        self.norms = square_sums(folds.X, on_rows).reshape(n_folds, 2, width)
-        self.norms[:, 0] += folds.ridge
-        self.exact_norms = self.norms[:, 0].copy()
-        self.products = self._times_columns(self.sides[:, :, None] * self.residuals[:, None])
-        self.is_open = np.ones(width, bool)
-        self._extend(folds.ones, ridge=0, floor=0)
-        self.whole_norms, self.whole_errors = self.norms[0, 0].copy(), self.errors[:, 0].copy()
+        self.is_open, self.count = np.ones(folds.X.shape[1], bool), 0
 
     @property
     def fold_scores(self) -> NDArray:
@@ -64,9 +57,35 @@ class Forward:
         column = first_best(gains, (self.folds.score_weights * self.errors[:, 1]).sum())
         self.is_open[column] = False
         self.chosen.append(column)
+        self._add(column)
+        return column
+
+    def _add(self, column: int) -> None:
+        raise NotImplementedError
+
+
+class Forward(Search):
+    """Works on the rows, and so suits any columns."""
+
+    def __init__(self, folds: Folds, n_steps: int, by_correlation: bool = False) -> None:
+        (n_folds, n_rows), width = folds.train.shape, folds.X.shape[1]
+        super().__init__(folds, by_correlation)
+        self.n_rows = n_rows
+        self.basis, self.loadings = np.empty((n_folds, 0, n_rows)), np.empty((n_folds, 0, width))
+        self.sides = np.stack([folds.train, folds.test], axis=1)
+        self.residuals = np.tile(folds.targets, (n_folds, 1, 1))
+        self._make_room(n_steps + 1)
+        on_rows = self.sides[..., :n_rows].reshape(-1, n_rows)
+        self.norms = square_sums(folds.X, on_rows).reshape(n_folds, 2, width)
+        self.norms[:, 0] += folds.ridge
+        self.exact_norms = self.norms[:, 0].copy()
+        self.products = self._times_columns(self.sides[:, :, None] * self.residuals[:, None])
+        self._extend(folds.ones, ridge=0, floor=0)
+        self.whole_norms, self.whole_errors = self.norms[0, 0].copy(), self.errors[:, 0].copy()
+
+    def _add(self, column: int) -> None:
         values = dense(self.folds.X[:, column : column + 1]).ravel()
         self._extend(values, self.folds.ridge[column], self.folds.floors[column])
-        return column
 
     def _make_room(self, n_more: int) -> None:
         n_folds, n_vectors, length = np.add(self.basis.shape, (0, n_more, 0)).tolist()
@@ -136,3 +155,48 @@ class Forward:
             # A column that depends on the basis always will.
             is_new = norms[:, 0] > self.folds.floors[columns]
             self.exact_norms[:, columns] = np.where(is_new, norms[:, 0], -np.inf)
+
+
+class GramForward(Search):
+    """Works on Gram matrices of [X, ones, targets], and takes no pass over the rows.
+
+    A step subtracts l l' from the remainders' training matrix, and l m' + m l' from their test
+    matrix. Only the l and m are kept, and a row of either matrix is worked out when it is wanted.
+    """
+
+    def __init__(self, folds: Folds, grams: NDArray) -> None:
+        super().__init__(folds)
+        self.grams, width, size = grams, folds.X.shape[1], grams.shape[1]
+        self.sides = np.stack([folds.train, folds.test], axis=1)[..., ::size].copy()
+        self.factors = np.empty((len(self.sides), 2, width + 1, size))
+        self.squares = self.sides @ grams.diagonal(axis1=1, axis2=2)
+        self.norms, self.errors = self.squares[..., :width], self.squares[..., width + 1 :]
+        self.norms[:, 0] += folds.ridge
+        of_targets = [self._row(target)[..., :width] for target in range(width + 1, size)]
+        self.products = np.stack(of_targets, axis=2)
+        self._add(width)
+        self.whole_errors = self.errors[:, 0].copy()
+
+    def _row(self, column: int) -> NDArray:
+        halves = self.grams[:, column] + self.grams[:, :, column]
+        halves[:, column] /= 2
+        return self.sides @ halves
+
+    def _add(self, column: int) -> None:
+        rows, known, width = self._row(column), self.factors[:, :, : self.count], len(self.is_open)
+        own = known[:, :, None, :, column].copy()
+        rows -= (own[:, :1] @ known)[:, :, 0]
+        rows[:, 1] -= (own[:, 1] @ known[:, 0])[:, 0]
+        norm = self.squares[:, :1, column, None]
+        rows /= np.sqrt(norm)
+        rows[:, 1:] -= rows[:, 1:, column, None] / (2 * np.sqrt(norm)) * rows[:, :1]
+        self.factors[:, :, self.count], self.count = rows, self.count + 1
+        self.squares -= rows * rows[:, :1] * [[1], [2]]
+        self.products -= rows[:, :1, width + 1 :, None] * rows[:, :, None, :width]
+        self.products[:, 1] -= rows[:, 1, width + 1 :, None] * rows[:, :1, :width]
+
+
+def forward_search(folds: Folds, n_steps: int) -> Search:
+    if folds.grams is None or 2 * len(folds.train) * folds.grams[0].size > MAX_ENTRIES:
+        return Forward(folds, n_steps)
+    return GramForward(folds, folds.grams)

@@ -15,7 +15,7 @@ from lt_fast._core.validation import (
 from lt_fast.features._backward import Backward, factor_of
 from lt_fast.features._columns import dense
 from lt_fast.features._folds import Folds, Task, Units, least_squares_folds, solve
-from lt_fast.features._forward import Forward
+from lt_fast.features._forward import Forward, Search, forward_search
 from lt_fast.features._logistic import RULES, Logistic
 from lt_fast.features._selection import BY_PATH, Selector
 
@@ -92,13 +92,13 @@ class ForwardSelector(Selector):
 
     def _select(self, task: Task) -> tuple[NDArray, NDArray, tuple[Units, Units]]:
         n_steps = min(task.budget, task.X.shape[1], len(task.Y) if not self.alpha else task.budget)
-        search: Logistic | Forward
+        search: Logistic | Search
         if self._is_logistic:
             search = Logistic(task, self.alpha, self.scoring, self.rule)
         else:
             expected = n_steps if self._has_fixed_budget else min(n_steps, 32)
             folds, units, targets = least_squares_folds(task, self.alpha, self.scoring, expected)
-            search = Forward(folds, expected)
+            search = forward_search(folds, expected)
         patience = self.n_iter_no_change if self.n_features_to_select in BY_PATH else np.inf
         n_kept = self._walk(search, n_steps, len(task.Y), patience)
         columns = self.order_[:n_kept]

@@ -15,7 +15,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, loa
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
-from lt_fast.features import BackwardSelector, ForwardSelector, plot_selection
+from lt_fast.features import BackwardSelector, ForwardSelector, _forward, plot_selection
 from tests.reference import features as reference
 
 both = pytest.mark.parametrize("kind", [ForwardSelector, BackwardSelector])
@@ -89,6 +89,17 @@ def test_nearly_collinear_columns(kind, n_rows, gap):
     X, y = task(n_rows, 7)
     X[:, 5], y = X[:, 1] + gap * X[:, 6], y + 4 * X[:, 6]
     assert_matches_refitting(kind, X[:, :6], y, 4, 3, tolerance=1e-9 + 1e-13 / gap)
+
+
+@pytest.mark.parametrize("cv", [4, "train", splitters.TimeSeriesSplit(3)], ids=str)
+@pytest.mark.parametrize("alpha", [0, 30])
+@pytest.mark.parametrize("gap", [1, 2e-3])
+def test_gram_matrices_alone_suffice_until_they_are_nearly_singular(monkeypatch, cv, alpha, gap):
+    X, y = task(400)
+    X[:, 2] = X[:, 1] + gap * X[:, 2]
+    monkeypatch.setattr(_forward, "Forward", None)
+    Y = np.column_stack([y, X[:, 5] ** 2])
+    assert_matches_refitting(ForwardSelector, X, Y, 8, cv, tolerance=1e-8, alpha=alpha)
 
 
 @both
