@@ -3,6 +3,7 @@
 Each function takes a `Data`, and yields a name, our call, and the peer's or None.
 """
 
+from collections import deque
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -56,7 +57,8 @@ class Method:
         self.fit, self.name, self.arguments = fit, name, arguments
 
     def ready(self):
-        return partial(getattr(self.fit(), self.name), *self.arguments)
+        method = partial(getattr(self.fit(), self.name), *self.arguments)
+        return (lambda: deque(method(), 0)) if self.name.startswith("staged") else method
 
 
 def ready(call):
@@ -74,6 +76,12 @@ def estimator_calls(name, ours, peer, X, y, methods):
         )
 
 
+def methods_of(name, fit, **arguments):
+    """Methods without a peer."""
+    for method, given in arguments.items():
+        yield f"{name}.{method}", Method(fit, method, *given), None
+
+
 def metric_learning(data):
     X, y, rows = data.X, data.y, data.rows
     # It stores all the distances.
@@ -84,10 +92,15 @@ def metric_learning(data):
     model, plain = lmnn.LMNNClassifier().fit(X, y), KNeighborsClassifier(3).fit(X, y)
     for method in "predict", "predict_proba", "kneighbors":
         yield f"LMNNClassifier.{method}", *(partial(getattr(m, method), X) for m in (model, plain))
-    yield "LMNNClassifier.transform", partial(model.transform, X), None
-    yield "LMNNClassifier.energy", partial(model.energy, X[:500]), None
-    pairs = np.stack([rows, rows[::-1]], axis=1)
-    yield "LMNN.pair_distance", partial(model.pair_distance, pairs), None
+    yield from methods_of(
+        "LMNNClassifier",
+        lambda: model,
+        transform=[X],
+        energy=[X[:500]],
+        pair_distance=[np.stack([rows, rows[::-1]], axis=1)],
+        get_mahalanobis_matrix=[],
+        get_metric=[],
+    )
     yield "Distance", partial(model.get_metric(), rows[0], rows[1]), None
     several = lmnn.MultiMetricLMNNClassifier()
     fit = partial(several.fit, X, y, clusters=y % 3)
@@ -98,18 +111,27 @@ def metric_learning(data):
     few = slice(max(60, len(y) // 10))
     moves = shift(rows[few])
     yield "Trajectories", partial(lmnn.LMNN().fit, rows[few], y[few] % 2, trajectories=moves), None
+    yield from methods_of("Trajectories", lambda: moves, displacements=[[0.01]])
 
 
 def networks(data):
     X, options = data.X, {"hidden_layer_sizes": 33, "solver": "adam", "max_iter": 5}
     for name, y in ("MLPClassifier", data.y), ("MLPRegressor", data.target):
         ours, peer = (getattr(m, name)(random_state=0, **options) for m in (neural, neural_network))
-        methods = ["predict", "predict_proba"][: 1 + (y is data.y)]
+        methods = ["predict", "predict_proba", "predict_log_proba"] if y is data.y else ["predict"]
         yield from estimator_calls(name, ours, peer, X, y, methods)
         steps = (Method(partial(m.fit, X, y), "partial_fit", X, y) for m in (ours, peer))
         yield f"{name}.partial_fit", *steps
     elman = neural.RecurrentRegressor(max_iter=5, random_state=0)
     yield from estimator_calls("RecurrentRegressor", elman, None, X, data.target, ["predict"])
+    yield from methods_of(
+        "RecurrentRegressor",
+        partial(elman.fit, data.target),
+        advance=[data.target],
+        forecast=[len(X) // 10],
+        reset_state=[],
+        score=[data.target],
+    )
     net = neural.Network([X.shape[1], 33, 1], dtype=data.rows.dtype, random_state=0)
     (first, second), (low, high) = net.weights, net.biases
 
@@ -117,9 +139,13 @@ def networks(data):
         return np.maximum(np.asarray(X) @ first + low, 0) @ second + high
 
     yield "Network.forward", partial(net.forward, X), forward
-    yield "Network.gradient", partial(net.gradient, X, data.target), None
-    yield "Network.jacobian", partial(net.jacobian, X[: len(X) // 10]), None
-    yield "Network.step", partial(net.step, data.rows[0], 1.0, 1e-6), None
+    yield from methods_of(
+        "Network",
+        lambda: net,
+        **dict.fromkeys(["loss", "gradient", "loss_and_gradient"], (X, data.target)),
+        jacobian=[X[: len(X) // 10]],
+        step=[data.rows[0], 1.0, 1e-6],
+    )
 
 
 def expert_advice(data):
@@ -129,7 +155,18 @@ def expert_advice(data):
         return lambda: kind(*arguments).run(advice, outcomes)
 
     loop = partial(baselines.weighted_majority, votes, outcomes, 0.5)
-    yield "WeightedMajority", run(experts.WeightedMajority, votes, outcomes), loop
+    yield "WeightedMajority.run", run(experts.WeightedMajority, votes, outcomes), loop
+    yield from methods_of(
+        "WeightedMajority",
+        experts.WeightedMajority,
+        run_packed=[np.packbits(votes, axis=1), outcomes, votes.shape[1]],
+        update=[votes[0], 1],
+        tune_beta=[votes.shape[1], 9],
+    )
+    (played := experts.WeightedMajority()).run(votes, outcomes)
+    weights = played.weights_.astype(np.float32)
+    yield "WeightedMajority.predict", partial(played.predict, votes), lambda: votes @ weights > 0.5
+    yield from methods_of("WeightedMajority", lambda: played, loss_bound=[], mistake_bound=[])
     for kind in "Shifting", "Randomized", "Continuous":
         name = f"{kind}WeightedMajority"
         yield name, run(getattr(experts, name), votes, outcomes), None
@@ -154,6 +191,10 @@ def expert_advice(data):
         Method(partial(m.fit, data.X, data.sign), "predict", data.X) for m in (ours, peer)
     )
     yield "WeightedMajorityClassifier.predict", *predictions
+    fit = partial(experts.WeightedMajorityClassifier(members[:1]).fit, data.X, data.sign)
+    yield from methods_of(
+        "WeightedMajorityClassifier", fit, predict_proba=[data.X], partial_fit=[data.X, data.sign]
+    )
 
 
 def complexities(data):
@@ -174,6 +215,7 @@ def complexities(data):
     }
     for name, make in classes.items():
         yield name, lambda make=make: sampled(make()), None
+    yield from methods_of("Stumps", classes["Stumps"], supremum=[2.0 * data.flags.T[:7] - 1])
     fitted = r.EstimatorClass(DecisionTreeClassifier(max_depth=1), few)
     yield "EstimatorClass", partial(r.estimate, fitted, 4), None
     yield "mean_width", partial(r.mean_width, X, 1000), None
@@ -193,7 +235,9 @@ def complexities(data):
 
     options = {"value_range": (0, 1), "n_repeats": 10}
     yield "expected_complexity", partial(r.expected_complexity, sampler, len(few), **options), None
-    yield "bounds", partial(r.bounds.massart, X), None
+    yield "bounds.massart", partial(r.bounds.massart, X), None
+    yield "bounds.linear", partial(r.bounds.linear, X), None
+    yield "bounds.mcrapper", partial(r.bounds.mcrapper, 0.1, len(X), 9), None
 
 
 def noisy_learning(data):
@@ -202,21 +246,30 @@ def noisy_learning(data):
     yield from estimator_calls(
         "DecisionListClassifier", pac.DecisionListClassifier(), tree(), X, data.y, ["predict"]
     )
-    yield from estimator_calls(
-        "ConjunctionClassifier", pac.ConjunctionClassifier(), tree(), X, sign, ["predict"]
-    )
+    rule = pac.ConjunctionClassifier()
+    yield from estimator_calls("ConjunctionClassifier", rule, tree(), X, sign, ["predict"])
+    yield from methods_of("ConjunctionClassifier", partial(rule.fit, X, sign), describe=[])
     for name in "AttributeNoiseClassifier", "LeastDisagreementClassifier", "ParityClassifier":
         y = flags[:, 0] ^ flags[:, 2]
         yield from estimator_calls(name, getattr(pac, name)(), None, flags, y, ["predict"])
     corrected = pac.NoiseTolerantClassifier(LogisticRegression(), random_state=0)
-    yield from estimator_calls("NoiseTolerantClassifier", corrected, None, X, sign, ["predict"])
+    yield from estimator_calls(
+        "NoiseTolerantClassifier", corrected, None, X, sign, ["predict", "predict_proba"]
+    )
     yield "clean_error", partial(pac.clean_error, sign, flags[:, 0], 0.05), None
     n_rows, width = flags.shape
     source = pac.ProductDistribution(width, 0.7)
     yield "ProductDistribution", partial(source, n_rows, rng), lambda: rng.random(flags.shape) < 0.7
-    yield "FiniteDistribution", partial(pac.FiniteDistribution(X), n_rows, rng), None
+    yield "FiniteDistribution.choose", partial(pac.FiniteDistribution(X).choose, n_rows, rng), None
     clean = pac.Oracle(source, lambda X: X[:, 0] & X[:, 1], 0)
-    yield "Oracle", partial(clean.draw, n_rows), None
+    yield from methods_of(
+        "Oracle",
+        lambda: clean,
+        draw=[n_rows],
+        error=[lambda X: X[:, 0], n_rows],
+        from_data=[X, data.y],
+        spawn=[1],
+    )
     for name in "ClassificationNoise", "AttributeNoise", "MaliciousNoise":
         yield name, partial(getattr(pac, name)(clean, 0.1).draw, n_rows), None
     yield "kearns_li", lambda: pac.kearns_li(0.1)[0].draw(n_rows), None
@@ -225,7 +278,7 @@ def noisy_learning(data):
         pac.conjunction_by_queries,
     )
     queries = partial(pac.StatisticalQueryOracle, listed, 0.01)
-    yield "StatisticalQueryOracle", lambda: queries().query(lambda X, y: y), None
+    yield "StatisticalQueryOracle.query", lambda: queries().query(lambda X, y: y), None
     yield "conjunction_by_queries", lambda: learner(queries()), None
     noisy = pac.ClassificationNoise(listed, 0.05)
     yield "learn_by_queries", partial(pac.learn_by_queries, learner, noisy, 0.01, 0.05), None
@@ -243,6 +296,8 @@ def selection(data):
         )
         ours = getattr(features, f"{name}Selector")(count)
         yield from estimator_calls(f"{name}Selector", ours, peer, X, y, [])
+    calls = features.ForwardSelector(5).fit, partial(baselines.forward_selection, count=5)
+    yield "ForwardSelector.fit, against NumPy", partial(calls[0], X, y), partial(calls[1], rows, y)
     logistic = features.ForwardSelector(3, loss="logistic", alpha=1)
     yield "ForwardSelector.fit logistic", partial(logistic.fit, X, data.sign), None
     unit = rows[:width].T / np.linalg.norm(rows[:width], axis=1)
@@ -253,15 +308,22 @@ def selection(data):
             *(partial(f, *task, n_nonzero_coefs=3) for f in calls),
         )
     boosters = features.StumpBoostClassifier(20), AdaBoostClassifier(n_estimators=20)
-    yield from estimator_calls(
-        "StumpBoostClassifier", *boosters, X, data.y, ["predict", "predict_proba"]
-    )
+    methods = ["predict", "predict_proba", "decision_function"]
+    methods += ["staged_predict", "staged_decision_function"]
+    yield from estimator_calls("StumpBoostClassifier", *boosters, X, data.y, methods)
+    fit = partial(boosters[0].fit, X, data.y)
+    yield from methods_of("StumpBoostClassifier", fit, margins=[X, data.y])
     coder = features.SparseAutoencoder(45, 3, random_state=0)
     peer = MiniBatchDictionaryLearning(45, random_state=0)
     yield "SparseAutoencoder.fit", partial(coder.fit, X), partial(peer.fit, X)
     atoms = coder.fit(X).components_
     theirs = partial(sparse_encode, rows, atoms, algorithm="omp", n_nonzero_coefs=3)
     yield "SparseAutoencoder.transform", partial(coder.transform, X), theirs
+    yield from methods_of(
+        "SparseAutoencoder", lambda: coder, inverse_transform=[coder.transform(X)]
+    )
+    fit = partial(features.LogTransformer().fit, abs(X))
+    yield from methods_of("LogTransformer", fit, inverse_transform=[abs(X)])
     functions = {"Clip": partial(np.clip, a_min=-1, a_max=1), "Sigmoid": expit, "Log": np.log1p}
     for name, function in functions.items():
         models = (

@@ -8,7 +8,7 @@ import argparse
 import tracemalloc
 import warnings
 from collections import defaultdict
-from time import perf_counter
+from time import perf_counter, sleep
 
 import numpy as np
 
@@ -53,13 +53,14 @@ def survey(topic, ratios):
                 peaks[name, shape] = peak_bytes(ours)
             if peer and name not in slow_peers:
                 peer_seconds = seconds_for(ready(peer))
+                sleep(0.15)  # The peer's idle BLAS threads would spin against the next call's.
                 ratios[name][shape] = peer_seconds / times[name, shape]
                 ratio = f"{ratios[name][shape]:.1f}x"
                 slow_peers |= {name} if peer_seconds > QUICK_PEER else set()
             cells[name].append(f"{times[name, shape] * 1e3:10.3f} {ratio:>7}")
     for name, row in cells.items():
         growths = (
-            of.get((name, "ten times"), np.nan) / of.get((name, "usual"), 1)
+            of.get((name, "ten times"), np.nan) / (of.get((name, "usual")) or 1)
             for of in (times, peaks)
         )
         print(f"{name[:40]:<40}", *row, *(f"{growth:6.1f}" for growth in growths), flush=True)

@@ -1,6 +1,8 @@
 """The regression check's case for each public call, and that none lacks one."""
 
 import dataclasses
+import inspect
+import re
 import warnings
 from functools import cache
 
@@ -36,3 +38,11 @@ def test_each_public_name_has_a_case(topic):
         n for n in module.__all__ if not n.startswith("plot_") and not is_result(getattr(module, n))
     }
     assert names - NOT_TIMED <= {name.split()[0].split(".")[0] for name in calls(topic, True)}
+    methods = {
+        method
+        for name in names
+        if inspect.isclass(kind := getattr(module, name))
+        for method, value in inspect.getmembers(kind, inspect.isfunction)
+        if value.__module__.startswith("lt_fast") and not method.startswith(("_", "set_", "get_p"))
+    }
+    assert methods <= {re.split("[ ,]", name)[0].split(".")[-1] for name in calls(topic, True)}

@@ -53,18 +53,26 @@ class Voting(Labelled):
         if len(coded.outcomes):
             self._learn(coded.advice, coded.outcomes, None, masses, out)
         else:
-            self._engine.winners(coded.advice, masses, out)
+            bits = np.zeros((majority.SPARE_ROWS, self._n_words), np.uint64)
+            self._engine.winners(coded.advice, bits, self._counters(1)[0], masses, out)
+
+    @property
+    def _n_words(self) -> int:
+        return -(-self.n_experts_ // 64)
+
+    def _counters(self, n_threads: int) -> NDArray:
+        return aligned(np.zeros, (n_threads, 72 * self._n_words + 8), np.int64)
 
     def _learn(
         self, advice: NDArray, outcomes: NDArray, bitorder: Any, masses: NDArray, out: NDArray
     ) -> None:
-        n_words = -(-self.n_experts_ // 64)
+        n_words = self._n_words
         part_rounds = 16 * max(1, PART_ENTRIES // (16 * 64 * n_words))
         n_parts = 16 if part_rounds > 16 else 4
         block_rounds = min(n_parts * part_rounds, len(advice))
         bits = np.empty((2, block_rounds + majority.SPARE_ROWS, n_words), np.uint64)
         n_threads = min(threads_for(64 * n_words * len(advice)), n_parts + 1)
-        counters = aligned(np.zeros, (n_threads, 72 * n_words + 8), np.int64)
+        counters = self._counters(n_threads)
         self._engine.run(
             advice, outcomes, LAYOUTS[bitorder], part_rounds, bits, counters, masses, out
         )

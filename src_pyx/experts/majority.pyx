@@ -12,6 +12,7 @@ from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from common.checks cimport require
+from common.masks cimport four_above
 from common.simd cimport FLOAT_LANES, qfloat
 from experts.codes cimport NOBODY, code, read_code, read_codes
 from experts.packing cimport CODES, Counter, Layout, pack, pack_row, settle
@@ -19,7 +20,7 @@ from experts.pool cimport (
     LEAST_WEIGHT, MAX_PENDING, SUM_BLOCK, Pool, flush, keep_total, refresh, weigh
 )
 from experts.verdicts cimport Tally, allow_interrupt, winner
-from experts.voter cimport LOOKAHEAD, count_sure, penalize, vote
+from experts.voter cimport LOOKAHEAD, count_sure, penalize, sure_share, vote
 
 cdef extern from "common/inlining.h":
     """
@@ -111,6 +112,35 @@ cdef int play_blocks(
     return 0
 
 
+cdef int vote_only(
+    Pool* pool, const code[:, ::1] advice, uint64_t* bits, Counter counter, Tally tally,
+    code[::1] predictions,
+) except -2 nogil:
+    """Clear votes between the labels 0 and 1 are read off the weight of the ones."""
+    cdef Py_ssize_t n_rounds = advice.shape[0], band, start, count, t
+    cdef const code* end = &advice[0, 0] + n_rounds * pool.n
+    cdef float under = sure_share(pool) * pool.total
+    cdef unsigned labels, ones, sure
+    cdef code[LOOKAHEAD] zeros
+    cdef qfloat sums
+    memset(zeros, 0, sizeof(zeros))
+    for band in range((n_rounds + LOOKAHEAD - 1) // LOOKAHEAD):
+        start = band * LOOKAHEAD
+        count = min(<Py_ssize_t>LOOKAHEAD, n_rounds - start)
+        labels = pack(&advice[start, 0], end, pool.n, CODES, &zeros[0], count, pool.n_words, bits,
+                      counter)
+        sums = weigh(pool.weights, pool.n, 1, NULL, bits, pool.n_words)
+        ones = four_above(sums, pool.total - under)
+        sure = ones | ~four_above(sums, under) if labels <= 1 else 0
+        for t in range(count):
+            if sure >> t & 1:
+                predictions[start + t] = ones >> t & 1
+            else:
+                predictions[start + t] = winner(pool, &advice[start + t, 0], tally)
+        allow_interrupt(pool)
+    return 0
+
+
 @cython.final
 cdef class Voter:
     """Works in place on a learner's counts.
@@ -196,16 +226,20 @@ cdef class Voter:
         flush(&self.pool)
         self.totals[0] += n_rounds
 
-    def winners(self, const code[:, ::1] advice, double[::1] masses, code[::1] predictions):
-        """Vote on each row without learning. The codes and `masses` are as for `run`."""
-        cdef Py_ssize_t t
+    def winners(
+        self, const code[:, ::1] advice, uint64_t[:, ::1] bits, int64_t[::1] counter,
+        double[::1] masses, code[::1] predictions,
+    ):
+        """Vote on each row without learning. bits[SPARE_ROWS, words] and `counter` are scratch."""
+        cdef Py_ssize_t n_words = self.pool.n_words
         require(advice.shape[1] == self.pool.n, "advice from each expert")
-        require(predictions.shape[0] == advice.shape[0] and masses.shape[0] >= 256, "room")
+        require(predictions.shape[0] == advice.shape[0] > 0 and masses.shape[0] >= 256, "room")
+        require(bits.shape[0] == LOOKAHEAD and bits.shape[1] == n_words
+                and counter.shape[0] == 72 * n_words + 8, "scratch for a band")
         cdef Tally tally = Tally(&masses[0], self.tally.seen)
         with nogil:
-            for t in range(advice.shape[0]):
-                predictions[t] = winner(&self.pool, &advice[t, 0], tally)
-                allow_interrupt(&self.pool)
+            vote_only(&self.pool, advice, &bits[0, 0], counter_in(&counter[0], n_words), tally,
+                      predictions)
 
     cdef inline bint load(self, list row, int least) noexcept:
         return read_codes(row, self.pool.n, least, 128 * self.pool.n_words, self.row)

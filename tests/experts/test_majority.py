@@ -37,6 +37,8 @@ def assert_exact(advice, outcomes, beta, priors=None, gamma=0):
     for row, outcome, label in zip(advice, outcomes.tolist(), expected, strict=True):
         assert_array_equal(live.predict(row), label)
         live.update(row, outcome)
+    for learner in whole, make(beta, gamma, priors):
+        assert_array_equal(learner.predict(advice[:30]), list(map(learner.predict, advice[:30])))
     answered = ~np.isnan(advice.astype(float))
     mistakes = (expected != outcomes) & answered.any(axis=1)
     wrong = (advice != outcomes[:, None]) & answered
