@@ -95,8 +95,8 @@ def find(
 ):
     """Advance each task (first position, next panel, pairs found) by `max_work` multiply-adds.
 
-    Task t writes to pairs[t]. The query at position p of its order meets `order[begins[p]:ends[p]]`,
-    and neither bound may fall as p rises. One thread runs for each row of `scratch`.
+    Task t writes to pairs[t]. Query p of the order meets `order[begins[p]:ends[p]]`, and neither
+    bound may fall as p rises. One thread runs for each row of `scratch`.
     """
     cdef Panels panels = view_panels(order.shape[0], stops, values, boxes, radii)
     cdef Py_ssize_t n = queries.shape[0], i

@@ -40,16 +40,20 @@ class Unknown(LogisticRegression):
 
 
 @pytest.mark.parametrize(
-    "model",
-    [LogisticRegression(C=0.3), Unknown(C=0.3), LogisticRegression(C=1.0, fit_intercept=False)],
+    ("model", "C"),
+    [
+        (LogisticRegression(C=0.3), 0.3),
+        (Unknown(C=0.3), 0.3),
+        (LogisticRegression(fit_intercept=False), 1),
+    ],
 )
 @pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
-def test_the_forward_loss_is_minimised(model, holder):
+def test_the_forward_loss_is_minimised(model, C, holder):
     X, y = halves(500)
     X, noisy, model = X + 0.5, flipped(y), model.set_params(tol=1e-9)
     fitted = NoiseTolerantClassifier(model, RATES, method="forward", tol=1e-6).fit(holder(X), noisy)
     best = minimize(
-        lambda w: forward_loss(w[:3], w[3] * model.fit_intercept, X, noisy, RATES, model.C), [0] * 4
+        lambda w: forward_loss(w[:3], w[3] * model.fit_intercept, X, noisy, RATES, C), [0] * 4
     )
     assert_allclose(
         np.append(fitted.estimator_.coef_, fitted.estimator_.intercept_), best.x, 2e-3, 1e-4
