@@ -64,7 +64,7 @@ class MetricLearner(BaseEstimator):
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 10
-    verbose: int = 0
+    verbose: int = False
     random_state: Seed = None
     max_stored_pairs: int = 2**25
 

@@ -74,7 +74,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricLearner):
     callback : callable, optional
         Called as ``callback(components, n_iter)`` after each step. Returning True ends the fit.
         With `diagonal` it gets the diagonal alone.
-    verbose : bool or int, default=0
+    verbose : bool or int, default=False
         Show progress.
     random_state : int, Generator or RandomState, optional
         Seeds ``init="random"`` and the held-out rows. Nothing else is random.
