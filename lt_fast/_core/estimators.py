@@ -81,7 +81,8 @@ def plain_table(estimator: Any, X: Any) -> NDArray | None:
 
 def _plain_frame(frame: Any, names: NDArray | None) -> NDArray | None:
     columns, dtypes = frame.columns.tolist(), set(frame.dtypes.tolist())
-    are_known = set(map(type, columns)) == {int} if names is None else columns == names.tolist()
+    known = list(range(len(columns))) if names is None else names.tolist()
+    are_known = set(map(type, columns)) == {type(known[0])} and columns == known
     if are_known and all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
         return frame.to_numpy(np.result_type(*dtypes))
     return None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.lapack import dpocon, dpotrf
 
 from lt_fast._core.linalg import interruptibly
 from lt_fast._core.tall import gather, row_batches, typical_row
@@ -99,7 +99,7 @@ def triangular_factor(
 ) -> NDArray:
     """R such that R'R is the Gram matrix of the rows that `parts()` yields.
 
-    `gram` gets that matrix's upper triangle, or NaN if it is too near singular to be used.
+    The output `gram` gets that matrix's upper triangle, or NaN if it is too near singular to use.
     """
     halves = np.zeros((1 if n_columns > 2048 else 2, n_columns, n_columns))
     with serial_blas():
@@ -110,8 +110,11 @@ def triangular_factor(
     gram = halves.sum(axis=0, out=gram)
     # The transpose is in LAPACK's order, and has the sums in its lower triangle.
     lower, failure = interruptibly(partial(dpotrf, lower=True), gram.T)
-    if not failure and (lower.diagonal() ** 2 >= LEAST_PIVOT * gram.diagonal()).all():
-        return lower.T
+    # The pivots alone would miss a chain of columns that each nearly follow from those before.
+    if not failure:
+        least_eigenvalue = dpocon(lower / np.sqrt(gram.diagonal())[:, None], 1, "L")[0]
+        if least_eigenvalue > LEAST_PIVOT / 4:
+            return lower.T
     factor, gram[:] = np.zeros((n_columns, n_columns)), np.nan
     for part in parts():
         factor = upper_factor(np.vstack([factor, part]))

@@ -29,11 +29,10 @@ class Search:
     norms: NDArray  # Of each column's remainder, squared.
     products: NDArray  # Of each target's residual with each remainder.
     errors: NDArray
-    whole_norms: NDArray  # These two are from before the first step.
-    whole_errors: NDArray
+    whole_errors: NDArray  # Before the first step.
 
-    def __init__(self, folds: Folds, by_correlation: bool = False) -> None:
-        self.folds, self.by_correlation, self.chosen = folds, by_correlation, list[int]()
+    def __init__(self, folds: Folds) -> None:
+        self.folds, self.chosen = folds, list[int]()
         self.is_open, self.count = np.ones(folds.X.shape[1], bool), 0
 
     @property
@@ -51,14 +50,15 @@ class Search:
         slopes = self.products[:, 0] / np.where(is_new, self.norms[:, 0], np.inf)[:, None]
         changes = slopes * (2 * self.products[:, 1] - slopes * self.norms[:, 1, None])
         gains = self.folds.score_weights.ravel() @ changes.reshape(-1, len(candidates))
-        if self.by_correlation:
-            gains *= self.norms[0, 0] / np.where(candidates, self.whole_norms, 1)
-        gains[~candidates] = -np.inf
+        gains = np.where(candidates, gains * self._preferences(), -np.inf)
         column = first_best(gains, (self.folds.score_weights * self.errors[:, 1]).sum())
         self.is_open[column] = False
         self.chosen.append(column)
         self._add(column)
         return column
+
+    def _preferences(self) -> NDArray | float:
+        return 1.0
 
     def _add(self, column: int) -> None:
         raise NotImplementedError
@@ -69,8 +69,8 @@ class Forward(Search):
 
     def __init__(self, folds: Folds, n_steps: int, by_correlation: bool = False) -> None:
         (n_folds, n_rows), width = folds.train.shape, folds.X.shape[1]
-        super().__init__(folds, by_correlation)
-        self.n_rows = n_rows
+        super().__init__(folds)
+        self.n_rows, self.by_correlation = n_rows, by_correlation
         self.basis, self.loadings = np.empty((n_folds, 0, n_rows)), np.empty((n_folds, 0, width))
         self.sides = np.stack([folds.train, folds.test], axis=1)
         self.residuals = np.tile(folds.targets, (n_folds, 1, 1))
@@ -82,6 +82,11 @@ class Forward(Search):
         self.products = self._times_columns(self.sides[:, :, None] * self.residuals[:, None])
         self._extend(folds.ones, ridge=0, floor=0)
         self.whole_norms, self.whole_errors = self.norms[0, 0].copy(), self.errors[:, 0].copy()
+
+    def _preferences(self) -> NDArray | float:
+        if not self.by_correlation:
+            return 1.0
+        return self.norms[0, 0] / np.where(self.whole_norms > 0, self.whole_norms, 1)
 
     def _add(self, column: int) -> None:
         values = dense(self.folds.X[:, column : column + 1]).ravel()

@@ -131,7 +131,7 @@ class Selector(SelectorMixin, BaseEstimator):
         check_real(self.alpha, "alpha")
         check_verbose(self.verbose)
         if self.tol is not None:
-            check_real(abs(self.tol) if isinstance(self.tol, Real) else self.tol, "tol")
+            check_real(abs(self.tol) if isinstance(self.tol, Real) else self.tol, "The size of tol")
 
     @property
     def _is_logistic(self) -> bool:

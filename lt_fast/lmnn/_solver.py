@@ -18,7 +18,7 @@ from lt_fast.lmnn._hinges import Smoothing
 from lt_fast.lmnn._lbfgs import LBFGS, Point
 from lt_fast.lmnn._objective import Evaluation, Objective
 from lt_fast.lmnn._probe import PairCounter
-from lt_fast.lmnn._thinning import LEAST_STEP, Sample
+from lt_fast.lmnn._thinning import Sample
 
 FIRST_SMOOTHING = Smoothing(width=0.15, corner=0.5)
 FIRST_ROUND, LONGEST_ROUND = 5, 200  # In steps.
@@ -53,7 +53,7 @@ class WorkingSet(NamedTuple):
     L: NDArray
     batches: list  # Empty if the pairs are not stored.
     n_pairs: int
-    sample: Sample | None
+    sample: Sample
 
 
 class Solver:
@@ -123,7 +123,7 @@ class Solver:
         shrink = min(max(self.tol - blur, blur) / self.gap, 0.5) if self.convex else 0.01
         if blur > 0.7 * self.tol and closable < min(4 * blur, 0.2):
             self._sharpen(blur)
-            if self.working.sample:
+            if self.working.sample.is_faithful:
                 self._evaluate(self.working)
             return Point(start.L, *self._smoothed(start.L)), min(shrink, 0.1)
         return start, shrink
@@ -164,19 +164,18 @@ class Solver:
                 batches.clear()
             if may_thin and isinstance(batch, np.ndarray):
                 sample.add(batch)
-        return WorkingSet(probe.L, batches, n_pairs, sample if sample.step >= LEAST_STEP else None)
+        return WorkingSet(probe.L, batches, n_pairs, sample)
 
     def _pairs(self, working: WorkingSet, L: NDArray) -> Iterable:
         return working.batches or self.objective.impostors(L, self.smoothing.margin)
 
     def _evaluate(self, working: WorkingSet) -> Evaluation:
         state = self.objective.exact(working.L, self.smoothing, self._pairs(working, working.L))
-        if working.sample:
-            working.sample.agree_with(state, self.smoothing)
+        working.sample.agree_with(state, self.smoothing)
         return state
 
     def _smoothed(self, L: NDArray) -> tuple[float, NDArray]:
-        if self.working.sample:
+        if self.working.sample.is_faithful:
             return self.working.sample.smoothed(L, self.dtype)
         return self.objective.smoothed(L, self.smoothing, self._pairs(self.working, L), self.dtype)
 

@@ -5,6 +5,7 @@ so only the curvature is estimated. Scans still use every pair, and so does the 
 """
 
 import numpy as np
+from numpy.linalg import norm
 from numpy.typing import NDArray
 
 from lt_fast.lmnn._hinges import Smoothing
@@ -13,6 +14,8 @@ from lt_fast.lmnn._objective import Evaluation, Objective
 # A sample has at least the most of these.
 PAIRS_PER_ROW, PAIRS_PER_WEIGHT, LEAST_PAIRS = 8, 200, 2**16
 LEAST_STEP = 4
+# A sample that misses the hinges' gradient by more, as under heavy tails, misleads the descent.
+MAX_ERROR = 0.04
 
 
 class Sample:
@@ -23,6 +26,7 @@ class Sample:
         n_rows = len(objective.problem.rows)
         self.goal = max(PAIRS_PER_ROW * n_rows, PAIRS_PER_WEIGHT * L.size, LEAST_PAIRS)
         self.batches: list[NDArray] = []
+        self.is_faithful = False
 
     def add(self, pairs: NDArray) -> None:
         self.batches.append(np.ascontiguousarray(pairs[:: self.step]))
@@ -33,10 +37,13 @@ class Sample:
 
     def agree_with(self, state: Evaluation, smoothing: Smoothing) -> None:
         """`state` is that of all the pairs."""
+        if self.step < LEAST_STEP:
+            return
         self.batches, self.smoothing = [np.concatenate(self.batches)], smoothing
         own = self.objective.exact(self.L, smoothing, self.batches)
         self.push, self.offset = state.push - self.step * own.push, 0.0
         self.offset = state.smoothed - self._for_all(self.L, own.smoothed, own.gradient)[0]
+        self.is_faithful = bool(norm(self.push) <= MAX_ERROR * norm(state.push))
 
     def smoothed(self, L: NDArray, dtype: type) -> tuple[float, NDArray]:
         return self._for_all(L, *self.objective.smoothed(L, self.smoothing, self.batches, dtype))

@@ -87,7 +87,7 @@ class FiniteDistribution:
     Parameters
     ----------
     X : array-like of shape (n_rows, n_features)
-    weights : array-like of shape (n_rows,), optional
+    weights : float or array-like of shape (n_rows,), optional
         Proportional to the probabilities, which are equal by default.
     """
 

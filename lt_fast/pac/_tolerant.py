@@ -61,7 +61,7 @@ def independent_rows(X: Any, labels: NDArray) -> NDArray:
     """All the rows, or the first copy of each if copies share their labels, and so their noise."""
     if sparse.issparse(X):
         X = X @ np.random.default_rng(0).normal(size=(X.shape[1], 2))
-    X, rows = np.ascontiguousarray(X), np.arange(len(labels))
+    X, rows = np.require(X, float, ["C", "A"]), np.arange(len(labels))
     first = first_copies(X, np.zeros(len(X), int))
     if np.count_nonzero(labels != labels[first]) >= 0.03 * np.count_nonzero(first != rows):
         return rows

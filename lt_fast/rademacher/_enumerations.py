@@ -120,7 +120,7 @@ class DistanceTransform(Enumeration):
         cube_bytes = hamming.CELL << self.cube_bits + self.absolute
         scratch = aligned(np.empty, (threads_for(count * self.work_per_item), cube_bytes))
         hamming.item_means(
-            self.codes,
+            np.require(self.codes, requirements="A"),
             self.n_rows,
             self.cube_bits,
             self.absolute,

@@ -103,6 +103,16 @@ def test_gram_matrices_alone_suffice_until_they_are_nearly_singular(monkeypatch,
 
 
 @both
+@pytest.mark.parametrize("seed", [20, 61])
+def test_a_chain_of_nearly_dependent_columns(kind, seed):
+    rng = np.random.default_rng(seed)
+    X = (parts := rng.normal(size=(400, 6))).copy()
+    X[:, 1:3] = parts[:, :2] + 5e-4 * parts[:, 1:3]
+    y = parts @ [3, 3, 1, 1, 0.5, 0.5] + 0.01 * rng.normal(size=400)
+    assert_matches_refitting(kind, X, y, 6 if kind is ForwardSelector else 2, 5, tolerance=1e-7)
+
+
+@both
 def test_powers_of_one_variable(kind):
     x = np.random.default_rng(0).random(300)
     X, y = x[:, None] ** np.arange(1, 11), np.sin(20 * x)

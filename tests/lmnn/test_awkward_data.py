@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_digits, load_wine
 from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
 
-from lt_fast.lmnn import LMNN, LMNNClassifier, _solver, _thinning
+from lt_fast.lmnn import LMNN, LMNNClassifier, _thinning
 from tests.data import blobs
 from tests.reference import lmnn as reference
 
@@ -76,15 +76,22 @@ def test_descent_on_a_sample_of_the_pairs_reaches_the_same_optimum(monkeypatch, 
     monkeypatch.setattr(_thinning, "LEAST_PAIRS", 0)
     monkeypatch.setattr(_thinning, "PAIRS_PER_WEIGHT", 0)
     monkeypatch.setattr(_thinning, "PAIRS_PER_ROW", 1)
+    monkeypatch.setattr(_thinning, "MAX_ERROR", np.inf)
     steps, smoothed = [], _thinning.Sample.smoothed
     monkeypatch.setattr(
         _thinning.Sample, "smoothed", lambda *given: steps.append(1) or smoothed(*given)
     )
     thinned = exact_fit(X, y, tol=1e-5, **options)
     assert steps
-    monkeypatch.setattr(_solver, "LEAST_STEP", np.inf)
+    monkeypatch.setattr(_thinning, "LEAST_STEP", np.inf)
     whole = exact_fit(X, y, tol=1e-5, **options)
     assert thinned.objective_ == pytest.approx(whole.objective_, rel=1e-5)
+
+
+def test_a_sample_of_heavy_tails_is_not_trusted():
+    rng = np.random.default_rng(0)
+    y, X = rng.integers(20, size=2000), np.exp(2 * rng.normal(size=(2000, 4)))
+    assert LMNN().fit(X, y).n_iter_ < 15
 
 
 def test_memory_is_bounded_when_most_pairs_are_impostors():
