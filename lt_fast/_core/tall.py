@@ -60,7 +60,7 @@ def gather(
     out: NDArray | None = None,
 ) -> NDArray:
     """(rows[order] - origin) * scale, padded. `rows` may have surplus columns."""
-    rows = np.require(rows, np.float64, ["C", "A"])
+    rows, origin = (np.require(array, np.float64, ["C", "A"]) for array in (rows, origin))
     order = np.arange(len(rows)) if order is None else order
     out = padded_zeros(len(order), len(origin)) if out is None else out
     tall.gather(rows, order, origin, scale, out, threads_for(out.size * COPY_COST))
@@ -73,7 +73,7 @@ def clear(rows: NDArray) -> None:
 
 def multiply(rows: NDArray, matrix: NDArray, out: NDArray | None = None) -> NDArray:
     """rows @ matrix, padded, in the precision of `rows`."""
-    matrix = np.ascontiguousarray(matrix, rows.dtype)
+    matrix = np.require(matrix, rows.dtype, ["C", "A"])
     if out is None:
         out = padded_zeros(len(rows), matrix.shape[1], rows.dtype)
     n_threads = threads_for(len(rows) * matrix.size)

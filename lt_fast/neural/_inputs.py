@@ -26,7 +26,7 @@ def as_inputs(X: Any, dtype: DTypeLike) -> Inputs:
 
 def csr_arrays(X: Inputs) -> tuple[NDArray, NDArray, NDArray]:
     arrays = (X.data, X.dtype), (X.indices, np.intc), (X.indptr, np.intp)
-    values, indices, starts = (np.require(*pair, ["C", "A"]) for pair in arrays)
+    values, indices, starts = (np.require(a, dtype, ["C", "A"]) for a, dtype in arrays)
     return values, indices, starts
 
 
