@@ -8,6 +8,8 @@ from lt_fast._core import threads
 from lt_fast._kernels import machine
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processes")
+# A kernel call is sized for the real build. Sanitizers stretch it, and so the wait for Ctrl-C.
+SLOWDOWN = 20 if os.environ.get("LT_FAST_SANITIZE") == "1" else 1
 
 
 @posix
@@ -37,7 +39,7 @@ def test_ctrl_c_stops_a_fit_promptly_and_keeps_the_old_model(python, shape, dela
         try:
             model.fit(X, y)
         except KeyboardInterrupt:
-            assert time.process_time() - sent[0] < 2
+            assert time.process_time() - sent[0] < {2 * SLOWDOWN}
         else:
             raise AssertionError("the interrupt was swallowed")
         assert pickle.dumps(model) == before and threadpool_info() == pools
@@ -105,7 +107,7 @@ def test_ctrl_c_stops_other_work_promptly(python, call):
         try:
             {call}
         except KeyboardInterrupt:
-            assert time.process_time() - sent[0] < 1
+            assert time.process_time() - sent[0] < {SLOWDOWN}
             assert voter.n_rounds_ == mixer.n_rounds_ == 0
             os._exit(0)  # A solver's thread may still be running.
         else:
