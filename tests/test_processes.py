@@ -9,7 +9,7 @@ from lt_fast._kernels import machine
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processes")
 # A kernel call is sized for the real build. Sanitizers stretch it, and so the wait for Ctrl-C.
-SLOWDOWN = 20 if os.environ.get("LT_FAST_SANITIZE") == "1" else 1
+SLOWDOWN = 60 if os.environ.get("LT_FAST_SANITIZE") == "1" else 1
 
 
 @posix
