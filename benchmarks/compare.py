@@ -1,8 +1,8 @@
 """Compare the working tree's speed with a git revision's. Exits with 1 on a slowdown.
 
-Both run today's regression cases in turn. Noise only ever adds time, so each
-run counts by its fastest call. A case is slower if every run of the tree is slower than every run
-of the revision, by more than the threshold. Suspects get further runs before they are reported.
+Both run today's regression cases in turn. Noise only ever adds time, so each run counts by its
+fastest call. A shared machine's speed drifts, so a run is compared only with the one beside it. A
+case is slower if each of those ratios is above the threshold. Suspects get further runs.
 """
 
 import argparse
@@ -46,18 +46,8 @@ def install(tree, build):
     for path in [tree / "setup.py", *sorted((tree / "src_pyx").rglob("*.*"))]:
         digest.update(path.name.encode() + path.read_bytes())
     if not (kept := ROOT / "build" / "compare" / digest.hexdigest()[:16]).exists():
-        pip = [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "--no-deps",
-            "--target",
-            kept,
-            tree,
-        ]
-        subprocess.run(pip, check=True, env=os.environ | {"LT_FAST_BUILDS": build})
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", kept]
+        subprocess.run([*pip, tree], check=True, env=os.environ | {"LT_FAST_BUILDS": build})
     kernels, sources = Path("lt_fast", "_kernels"), shutil.ignore_patterns("*.py", "__pycache__")
     shutil.copytree(kept / kernels, tree / kernels, ignore=sources, dirs_exist_ok=True)
 
@@ -89,7 +79,10 @@ def measure(stage, installed, selection, must_pass):
 
 
 def slower_cases(old, new, threshold):
-    return [case for case in new if old[case] and min(new[case]) > threshold * min(old[case])]
+    def is_slower(case):
+        return all(b > threshold * a for a, b in zip(old[case], new[case], strict=True))
+
+    return [case for case in new if old[case] and is_slower(case)]
 
 
 def compare(run, selection, threshold):

@@ -24,5 +24,10 @@ def test_a_spell_of_noise_is_not():
     assert verdict(noisy=[1.6, 1.9, 1.4, 1.02, 1.5]) == []
 
 
+def test_a_machine_that_slows_down_for_both_is_not():
+    times = chain([1.4, 1.0], repeat(1.4))
+    assert compare(lambda side, selection: {"case": next(times)}, ["case"], 1.2)[2] == []
+
+
 def test_a_case_that_the_revision_lacks_is_not():
     assert verdict(added=[9.0]) == []
