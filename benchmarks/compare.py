@@ -1,25 +1,26 @@
 """Compare the working tree's speed with a git revision's. Exits with 1 on a slowdown.
 
-Both run today's regression cases in turn. Noise only ever adds time, so each run counts by its
-fastest call. A shared machine's speed drifts, so a run is compared only with the one beside it. A
-case is slower if each of those ratios is above the threshold. Suspects get further runs.
+A shared machine's speed drifts within seconds, so the two builds take turns within each of today's
+regression cases, and the median ratio of neighbouring turns counts. A process can be unlucky in its
+memory's layout for life, so a case is slower only if fresh processes confirm it.
 """
 
 import argparse
 import hashlib
-import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
+from statistics import median
 
+from benchmarks.turns import Worker
 from lt_fast._kernels import BUILD
 
 ROOT = Path(__file__).resolve().parent.parent
-FIRST_RUNS, MOST_RUNS = 2, 6
+FEWEST_TURNS, MOST_TURNS, MOST_RUNS = 3, 11, 3
 
 
 def git(*arguments):
@@ -52,52 +53,46 @@ def install(tree, build):
     shutil.copytree(kept / kernels, tree / kernels, ignore=sources, dirs_exist_ok=True)
 
 
-def measure(stage, installed, selection, must_pass):
-    """Each case's fastest call, in seconds. A revision may lack what a new case needs."""
-    report = stage / "report.json"
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "regression", *selection]
-    command += [
-        "--continue-on-collection-errors",
-        "--benchmark-max-time=0.05",
-        "--benchmark-min-rounds=3",
-    ]
-    result = subprocess.run(
-        [*command, f"--benchmark-json={report}"],
-        cwd=stage,
-        env=os.environ | {"PYTHONPATH": str(installed)},
-        capture_output=True,
-        text=True,
-    )
-    if result.returncode and must_pass:
-        sys.exit(f"{result.stdout}{result.stderr}\nThe working tree's benchmarks failed.")
-    results = json.loads(report.read_text() or "{}")
-    if not results:
-        return {}
-    if not Path(results["machine_info"]["lt_fast"]).is_relative_to(installed):
-        sys.exit(f"Measured {results['machine_info']['lt_fast']}, not the build in {installed}.")
-    return {case["fullname"]: case["stats"]["min"] for case in results["benchmarks"]}
+def median_ratio(time_old, time_new, threshold):
+    """The new time over the old. A case that comes near the threshold gets further turns."""
+    ratios = []
+    for turn in range(1, MOST_TURNS + 1):
+        order = (time_old, time_new) if turn % 2 else (time_new, time_old)
+        seconds = {timer: timer() for timer in order}
+        ratios.append(seconds[time_new] / seconds[time_old])
+        if turn >= FEWEST_TURNS and median(ratios) < threshold**0.5:
+            break
+    return median(ratios)
 
 
-def slower_cases(old, new, threshold):
-    def is_slower(case):
-        return all(b > threshold * a for a, b in zip(old[case], new[case], strict=True))
+def measure(work, selection, threshold):
+    """Each case's ratio, or None where the revision lacks what the case needs."""
+    ratios = {}
+    with (
+        closing(Worker(work / "stage", work / "old", selection)) as old,
+        closing(Worker(work / "stage", work / "new", selection)) as new,
+    ):
+        while case := new.case:
+            ratios[case] = None
+            if old.case == case:
+                ratios[case] = median_ratio(old.time, new.time, threshold)
+                old.advance()
+            print(f"{ratios[case]:6.2f}x" if ratios[case] else "    new", case, flush=True)
+            new.advance()
+        if new.process.returncode:
+            sys.exit(f"{new.log.read_text()}\nThe working tree's benchmarks failed.")
+    if not any(ratios.values()):
+        sys.exit("No case ran on the revision, so there is nothing to compare.")
+    return ratios
 
-    return [case for case in new if old[case] and is_slower(case)]
 
-
-def compare(run, selection, threshold):
-    """`run(side, selection)` gives times by case. Returns all times, and the slower cases."""
-    times = {"old": defaultdict(list), "new": defaultdict(list)}
-    for turn in range(MOST_RUNS):
-        for side in ("old", "new") if turn % 2 else ("new", "old"):
-            for case, seconds in run(side, selection).items():
-                times[side][case].append(seconds)
-        slower = slower_cases(times["old"], times["new"], threshold)
-        if turn + 1 >= FIRST_RUNS:
-            if not slower:
-                break
-            selection = slower
-    return times["old"], times["new"], slower
+def slower_cases(run, selection, threshold):
+    """`run(selection)` gives ratios by case, from fresh processes."""
+    for _ in range(MOST_RUNS):
+        selection = [case for case, ratio in run(selection).items() if ratio and ratio > threshold]
+        if not selection:
+            break
+    return selection
 
 
 def main():
@@ -118,17 +113,12 @@ def main():
             print(f"Building {name}", flush=True)
             install(work / side, BUILD)
 
-        def run(side, selection):
-            print(f"Running the {side} build", flush=True)
-            return measure(work / "stage", work / side, selection, must_pass=side == "new")
+        def run(selection):
+            print(f"The working tree's time over {options.revision}'s", flush=True)
+            return measure(work, selection, options.threshold)
 
-        old, new, slower = compare(run, ["benchmarks", "-k", options.k], options.threshold)
+        slower = slower_cases(run, ["benchmarks", "-k", options.k], options.threshold)
 
-    if not any(old.values()):
-        sys.exit(f"No case ran on {options.revision}, so there is nothing to compare.")
-    for case, seconds in new.items():
-        ratio = f"{min(seconds) / min(old[case]):.2f}x" if old[case] else "new"
-        print(f"{min(seconds) * 1e3:10.3f} ms {ratio:>7}  {case}")
     for case in slower:
         print(f"SLOWER than {options.revision}: {case}")
     return 1 if slower else 0

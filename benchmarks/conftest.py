@@ -38,10 +38,6 @@ def note(request):
     return add
 
 
-def pytest_benchmark_update_machine_info(machine_info):
-    machine_info["lt_fast"] = lt_fast.__file__
-
-
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("figures")
     for report in terminalreporter.getreports("passed"):

@@ -1,33 +1,31 @@
 """The regression check's verdict, on made-up times."""
 
-from itertools import chain, repeat
+from itertools import count, cycle, repeat
 
-from benchmarks.compare import compare
+import pytest
 
-
-def verdict(**new_times):
-    streams = {case: chain(times, repeat(times[-1])) for case, times in new_times.items()}
-
-    def run(side, selection):
-        if side == "old":
-            return {case: 1.0 for case in selection if case != "added"}
-        return {case: next(streams[case]) for case in selection}
-
-    return compare(run, list(new_times), threshold=1.2)[2]
+from benchmarks.compare import median_ratio, slower_cases
 
 
-def test_a_lasting_slowdown_is_named():
-    assert verdict(steady=[1.05], slow=[1.5], faster=[0.5]) == ["slow"]
+def ratio_on(machine, slowdown):
+    return median_ratio(lambda: next(machine), lambda: slowdown * next(machine), 1.2)
 
 
-def test_a_spell_of_noise_is_not():
-    assert verdict(noisy=[1.6, 1.9, 1.4, 1.02, 1.5]) == []
+def verdict(**ratios):
+    streams = {case: iter(by_run) for case, by_run in ratios.items()}
+    return slower_cases(lambda cases: {case: next(streams[case]) for case in cases}, ratios, 1.2)
 
 
-def test_a_machine_that_slows_down_for_both_is_not():
-    times = chain([1.4, 1.0], repeat(1.4))
-    assert compare(lambda side, selection: {"case": next(times)}, ["case"], 1.2)[2] == []
+@pytest.mark.parametrize("slowdown", [1, 1.5])
+@pytest.mark.parametrize("spell", [[1] * 3 + [2] * 4, [2] + [1] * 6, [1, 3] + [1] * 5])
+def test_spells_of_noise_neither_hide_a_slowdown_nor_make_one(spell, slowdown):
+    assert ratio_on(cycle(spell), slowdown) == slowdown
 
 
-def test_a_case_that_the_revision_lacks_is_not():
-    assert verdict(added=[9.0]) == []
+def test_a_steady_drift_is_no_slowdown():
+    assert ratio_on(count(4), 1) < 1.1
+
+
+def test_only_a_slowdown_that_fresh_processes_confirm_is_named():
+    cases = {"steady": [1.05], "slow": repeat(1.5), "unlucky": [1.6, 1.4, 1.0], "added": [None]}
+    assert verdict(**cases) == ["slow"]
