@@ -4,7 +4,6 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 #include "simd.h"
 
@@ -63,11 +62,16 @@ static inline uint64_t unequal_bits(vbyte v, unsigned char byte) {
 }
 
 static inline void count_where(uint64_t bits, unsigned char *counts) {
-    for (int i = 0; i < 8; i++) {
-        uint64_t eight, spread = (bits >> 8 * i & 255) * LOW_BITS & 0x8040201008040201ULL;
-        memcpy(&eight, counts + 8 * i, 8);
-        eight += (spread + 127 * LOW_BITS) >> 7 & LOW_BITS;
-        memcpy(counts + 8 * i, &eight, 8);
+    for (int i = 0; i < 64 / VECTOR_BYTES; i++) {
+        /* Each byte of bits is copied eight times, and each copy keeps one bit. */
+#if VECTOR_BYTES == 32
+        vword places = (vword){0, LOW_BITS, 2 * LOW_BITS, 3 * LOW_BITS} + 4 * i * LOW_BITS;
+        vword copies = (vword)_mm256_shuffle_epi8(_mm256_set1_epi64x(bits), (__m256i)places);
+#else
+        vword copies = {(bits >> 16 * i & 255) * LOW_BITS, (bits >> (16 * i + 8) & 255) * LOW_BITS};
+#endif
+        vword own_bits = (vword){0} + 0x8040201008040201ULL;
+        ((vbyte *)counts)[i] -= (vbyte)((vbyte)(copies & own_bits) == (vbyte)own_bits);
     }
 }
 #endif

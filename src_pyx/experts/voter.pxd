@@ -129,6 +129,8 @@ cdef inline int vote(
     cdef qfloat against
     cdef unsigned doubtful, first
     cdef int label
+    # Narrower vectors have no mask registers, without which the extra sums do not pay.
+    cdef bint has_pairs = FLOAT_LANES == 16 and n <= 64 and binary and not pool.gamma
     memset(bits + n_rounds * step, 0, LOOKAHEAD * step * sizeof(uint64_t))
     while t < n_rounds or shrunk:
         if shrunk:
@@ -146,7 +148,7 @@ cdef inline int vote(
                 break
             total = pool.total
             doubtful = four_above(against, under * total)
-        if n <= 64 and binary and not pool.gamma and t - last_doubt < 3 and doubtful & 3:
+        if has_pairs and t - last_doubt < 3 and doubtful & 3:
             paired = vote_in_pairs(n, pool, bits + t, outcomes + t, n_rounds - t, predictions + t)
             if paired:
                 t, last_doubt = t + paired, -3
