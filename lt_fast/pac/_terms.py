@@ -11,6 +11,7 @@ from math import comb
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import gen_batches
 
 from lt_fast._kernels.pac import counting
 from lt_fast.pac._bits import count, sizes
@@ -20,6 +21,7 @@ Term = tuple[int, ...]
 MAX_COUNTS = 2**25
 # The table of terms by rows takes as long to make as this many masks take to count.
 TABLE_COST, MAX_TABLE_BYTES = 64, 2**27
+BYTES_IN_CACHE = 2**20
 
 
 def count_terms(n_variables: int, max_literals: int) -> int:
@@ -96,15 +98,19 @@ class Terms:
     @cached_property
     def table(self) -> NDArray:
         """For each eight rows, a byte for each term."""
-        blocks = [np.full_like(self.bits[:1], 2**64 - 1)]
-        for group in self.groups:
-            members = self.bits[group.T]
-            for signs in range(2 ** len(members)):
-                literals = (~bits if signs >> i & 1 else bits for i, bits in enumerate(members))
-                blocks.append(reduce(np.bitwise_and, literals))
         # Whole words first, since NumPy is slow to move single bytes far.
-        words = np.concatenate(blocks).T.copy().view(np.uint8).reshape(-1, len(self), 8)
-        return words.swapaxes(1, 2).copy().reshape(-1, len(self))
+        words = self.bits.T.copy().view(np.uint8).reshape(-1, len(self.bits), 8)
+        variables = words.swapaxes(1, 2).reshape(-1, len(self.bits))
+        table = np.empty((len(variables), len(self)), np.uint8)
+        table[:, 0] = 255
+        for rows in gen_batches(len(table), 1 + BYTES_IN_CACHE // len(self)):
+            for start, group in zip(self.starts, self.groups, strict=False):
+                members = [variables[rows].take(column, axis=1) for column in group.T]
+                for signs in range(2 ** len(members)):
+                    literals = (~bits if signs >> i & 1 else bits for i, bits in enumerate(members))
+                    place = start + signs * len(group)
+                    table[rows, place : place + len(group)] = reduce(np.bitwise_and, literals)
+        return table
 
     def literals(self, index: int) -> Term:
         if not index:
