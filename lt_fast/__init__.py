@@ -9,7 +9,7 @@ from lt_fast._core.config import show_config
 if TYPE_CHECKING:
     from lt_fast import experts, features, lmnn, neural, pac, rademacher
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["experts", "features", "lmnn", "neural", "pac", "rademacher", "show_config"]
 
 

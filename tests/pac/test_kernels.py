@@ -72,7 +72,7 @@ def test_every_term_is_counted(build, seed, n_rows, n_variables, max_literals):
     assert_array_equal(terms.count(pack_flags(masks)), reference.counts(values, listed, masks))
 
 
-@given(seeds, st.sampled_from([1, 70, 1100]), st.sampled_from([(1, 1), (4, 3), (5, 1), (47, 2)]))
+@given(seeds, st.sampled_from([1, 70, 2100]), st.sampled_from([(1, 1), (4, 3), (5, 1), (47, 2)]))
 def test_counts_follow_changing_masks(build, seed, n_rows, shape):
     rng, (n_variables, max_literals) = np.random.default_rng(seed), shape
     values = rng.random((n_rows, n_variables)) < rng.choice([0.1, 0.5, 1], n_variables)
