@@ -137,7 +137,7 @@ def test_attribute_rates_of_twice_epsilon_hide_the_target():
             ).hypothesis
         ),
     ],
-    ids=repr,
+    ids=lambda learner: "by queries" if callable(learner) else repr(learner),
 )
 def test_the_kearns_li_adversary_defeats_every_learner(learner):
     oracles = pac.kearns_li(EPSILON / (1 + EPSILON) + 0.001, random_state=0)
