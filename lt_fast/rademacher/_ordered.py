@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lt_fast._core.memory import aligned
 from lt_fast._core.threads import WORK_PER_CALL, threads_for
 from lt_fast._core.validation import check_finite, check_table
 from lt_fast._kernels.rademacher import walks
@@ -36,7 +37,8 @@ class Ordered(UnitValued):
         n_draws = bits.shape[1]
         padded = np.zeros((len(bits), -(-n_draws // walks.LANES) * walks.LANES), np.uint8)
         padded[:, :n_draws] = bits
-        blocks = padded.reshape(len(bits), -1, walks.LANES).swapaxes(0, 1).copy()
+        blocks = aligned(np.empty, (padded.shape[1] // walks.LANES, len(bits), walks.LANES))
+        blocks[:] = padded.reshape(len(bits), -1, walks.LANES).swapaxes(0, 1)
         count = np.promote_types(np.int16, np.min_scalar_type(-self.n_samples - 1))
         best = np.full((len(blocks), 2, walks.LANES), -self.n_samples, count)
         work_per_column = self.n_samples * padded.shape[1]

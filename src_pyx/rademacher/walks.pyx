@@ -1,20 +1,62 @@
 """Suprema of stumps and intervals: the walk of the signs, in the order of a column's values.
 
 A cut may follow only the last of a run of equal values. Sign vectors run along the lanes.
+The walk goes in stretches that are short enough for a byte to hold each lane's position.
 """
 
 from cython.parallel cimport prange
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
 from common.checks cimport require
+from common.simd cimport prefetch
 
 cpdef enum:
     LANES = 64
+
+cdef enum:
+    STRETCH = 127  # Steps in a stretch, and the position where it starts.
+    AHEAD = 24  # Steps between asking for a row's signs and using them.
 
 ctypedef fused count:
     int16_t
     int32_t
     int64_t
+
+# The last position; the extreme ones at a cut; and the largest changes from a cut to a later one.
+ctypedef struct Stretch:
+    uint8_t[LANES] position, high, low, rise, fall
+
+
+cdef inline bint walk_stretch(
+    const Py_ssize_t* order, const uint8_t* may_cut, Py_ssize_t n_left, const uint8_t* bits,
+    bint intervals, Stretch* out,
+) noexcept nogil:
+    """Returns whether the stretch has a cut."""
+    cdef Stretch at
+    cdef const uint8_t* signs
+    cdef uint8_t mask
+    cdef bint has_cut = False
+    cdef Py_ssize_t step, lane
+    for lane in range(LANES):
+        at.position[lane], at.low[lane] = STRETCH, 2 * STRETCH
+        at.high[lane] = at.rise[lane] = at.fall[lane] = 0
+    for step in range(min(n_left, <Py_ssize_t>STRETCH)):
+        prefetch(bits + (order[min(step + AHEAD, n_left - 1)] >> 3) * LANES)
+        signs, mask = bits + (order[step] >> 3) * LANES, 1 << (order[step] & 7)
+        for lane in range(LANES):
+            at.position[lane] += 1 if signs[lane] & mask else -1
+        if not may_cut[step]:
+            continue
+        has_cut = True
+        for lane in range(LANES):
+            at.high[lane] = max(at.high[lane], at.position[lane])
+            at.low[lane] = min(at.low[lane], at.position[lane])
+        if intervals:
+            for lane in range(LANES):
+                at.rise[lane] = max(at.rise[lane], <uint8_t>(at.position[lane] - at.low[lane]))
+                at.fall[lane] = max(at.fall[lane], <uint8_t>(at.high[lane] - at.position[lane]))
+    out[0] = at
+    return has_cut
 
 
 cdef void walk(
@@ -22,23 +64,22 @@ cdef void walk(
     bint intervals, count* out,
 ) noexcept nogil:
     cdef count[LANES] position, high, low, rise, fall
-    cdef const uint8_t* signs
-    cdef uint8_t mask
-    cdef Py_ssize_t step, lane
+    cdef count top, bottom
+    cdef Stretch part
+    cdef Py_ssize_t stretch, start, lane
     for lane in range(LANES):
         position[lane] = high[lane] = low[lane] = rise[lane] = fall[lane] = 0
-    for step in range(n_rows):
-        signs, mask = bits + (order[step] >> 3) * LANES, 1 << (order[step] & 7)
-        for lane in range(LANES):
-            position[lane] += 1 if signs[lane] & mask else -1
-        if not may_cut[step]:
-            continue
-        for lane in range(LANES):
-            high[lane], low[lane] = max(high[lane], position[lane]), min(low[lane], position[lane])
-        if intervals:
+    for stretch in range((n_rows + STRETCH - 1) // STRETCH):
+        start = stretch * STRETCH
+        if walk_stretch(order + start, may_cut + start, n_rows - start, bits, intervals, &part):
             for lane in range(LANES):
-                rise[lane] = max(rise[lane], <count>(position[lane] - low[lane]))
-                fall[lane] = max(fall[lane], <count>(high[lane] - position[lane]))
+                top = position[lane] + (part.high[lane] - STRETCH)
+                bottom = position[lane] + (part.low[lane] - STRETCH)
+                rise[lane] = max(rise[lane], <count>part.rise[lane], <count>(top - low[lane]))
+                fall[lane] = max(fall[lane], <count>part.fall[lane], <count>(high[lane] - bottom))
+                high[lane], low[lane] = max(high[lane], top), min(low[lane], bottom)
+        for lane in range(LANES):
+            position[lane] += part.position[lane] - STRETCH
     for lane in range(LANES):
         if intervals:
             out[lane] = rise[lane] + (rise[lane] - position[lane])

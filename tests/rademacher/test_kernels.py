@@ -175,16 +175,26 @@ def test_sampled_quadratic_forms(build, n_samples, whole):
     assert_allclose(found, ((signs @ np.triu(K, 1)) * signs).sum(axis=1), atol=1e-10)
 
 
+def assert_walks_agree(X, signs):
+    for kind, values in (Stumps, reference.stump_values), (Intervals, reference.interval_values):
+        found = kind(X)._both_ways(pack(signs > 0), centred=False)
+        assert_array_equal(found, [reference.suprema(s, values(X)) for s in (signs, -signs)])
+
+
 @given(
     X=arrays(int, st.tuples(st.integers(1, 30), st.integers(1, 5)), elements=st.integers(0, 6)),
     n_draws=st.integers(1, 130),
 )
 def test_walks(build, monkeypatch, X, n_draws):
     monkeypatch.setattr(_ordered, "SUPREMA_PER_CALL", 1)
-    signs = random_signs(n_draws, len(X))
-    for kind, values in (Stumps, reference.stump_values), (Intervals, reference.interval_values):
-        found = kind(X)._both_ways(pack(signs > 0), centred=False)
-        assert_array_equal(found, [reference.suprema(s, values(X)) for s in (signs, -signs)])
+    assert_walks_agree(X, random_signs(n_draws, len(X)))
+
+
+@given(ties=st.lists(st.sampled_from([1, 2, 30, 126, 127, 128, 900]), min_size=1, max_size=12))
+def test_walks_with_ties_and_equal_signs_across_stretches(build, ties):
+    column, rng = np.repeat(np.arange(len(ties)), ties), np.random.default_rng(0)
+    turns = rng.random((40, len(column))) < np.geomspace(1e-4, 0.5, 40)[:, None]
+    assert_walks_agree(column[:, None], np.where(turns.cumsum(axis=1) % 2, -1, 1))
 
 
 @pytest.mark.parametrize("kind", [Stumps, Intervals])
