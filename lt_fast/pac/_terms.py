@@ -5,7 +5,7 @@ and the others follow by inclusion and exclusion.
 """
 
 from bisect import bisect_right
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import accumulate, pairwise
 from math import comb
 
@@ -13,15 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
+from lt_fast._core.memory import aligned
+from lt_fast._core.tall import row_batches
+from lt_fast._core.threads import threads_for
 from lt_fast._kernels.pac import counting
-from lt_fast.pac._bits import count, sizes
+from lt_fast.pac._bits import WORD_COST, count, sizes
 
 Term = tuple[int, ...]
 # Terms times classes. Each takes some 60 bytes in a search.
 MAX_COUNTS = 2**25
-# The table of terms by rows takes as long to make as this many masks take to count.
-TABLE_COST, MAX_TABLE_BYTES = 64, 2**27
-BYTES_IN_CACHE = 2**20
+# The table of variables by rows takes as long to make as this many masks take to count.
+TABLE_COST = 64
+BYTES_IN_CACHE = 2**18
 
 
 def count_terms(n_variables: int, max_literals: int) -> int:
@@ -54,16 +57,26 @@ def _subsets(n_variables: int, max_size: int) -> list[NDArray]:
 
 
 class Terms:
-    """The terms of up to `max_literals` literals, shortest first, and those on the `pairs`."""
+    """The terms of up to `max_literals` literals, shortest first, and those on the `pairs`.
+
+    The second variable of a pair implies the first.
+    """
 
     def __init__(self, bits: NDArray, max_literals: int, pairs: NDArray) -> None:
         self.bits, self.max_literals = bits, max_literals
-        self.groups = _subsets(len(bits), max_literals)
-        if max_literals == 1 and len(pairs):
-            self.groups.append(pairs)
+        groups = _subsets(len(bits), max_literals)
+        self.parts = [self._ranks_of_parts(group) for group in groups]
+        # Subsets that differ only in their first member make a run: the rest, and the runs' edges.
+        self.runs = [(np.empty((1, 0), np.intp), np.array([0, len(bits)], np.intp))]
+        self.runs += [(rests, np.r_[0, rests[:, 0].cumsum()]) for rests in groups[:-1]]
+        self.pairs = pairs if max_literals == 1 else pairs[:0]
+        self.groups = [*groups, self.pairs]
         self.starts = list(accumulate([1, *(len(g) << g.shape[1] for g in self.groups)]))
-        self.parts = [self._ranks_of_parts(group) for group in self.groups]
-        self.n_missed = 0  # Masks counted afresh where the table would have been quicker.
+        # Work is in words counted: one for each subset and word of a mask, when counting afresh.
+        self.n_subsets = sum(map(len, groups))
+        n_passes = sum(len(rests) << rests.shape[1] for rests, _ in self.runs)
+        self.work_per_row = 32 * n_passes + self.n_subsets / 4
+        self.work_missed = 0.0  # By counting afresh where the table would have been quicker.
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -80,7 +93,7 @@ class Terms:
 
     def count(self, masks: NDArray) -> NDArray:
         """How many rows of each mask satisfy each term."""
-        plain = [sizes(masks)[:, None], *(count(self.bits, masks, group) for group in self.groups)]
+        plain = [sizes(masks)[:, None], *(count(self.bits, masks, g) for g in self.groups[:-1])]
         counts = np.empty((len(masks), len(self)), np.int64)
         counts[:, :1] = plain[0]
         for size, parts in enumerate(self.parts, 1):
@@ -93,24 +106,35 @@ class Terms:
                 for signs in range(2**size):
                     if signs >> member & 1:
                         by_signs[signs] -= by_signs[signs ^ 1 << member]
+        return self._with_pairs(counts)
+
+    def recount(self, before: NDArray, after: NDArray, counts: NDArray, work: float) -> NDArray:
+        """Turn `counts` from those of some masks into those of others, by the rows that differ."""
+        counts[:, 0], n_threads = sizes(after), threads_for(work / len(after))
+        for (start, stop), (rests, edges) in zip(pairwise(self.starts), self.runs, strict=False):
+            by_signs = counts[:, start:stop].reshape(len(counts), -1, edges[-1])
+            for batch in row_batches(len(rests), work / len(rests), least=32):
+                runs = rests[batch], edges[batch.start : batch.stop + 1]
+                counting.recount(self.table, self.bits, *runs, before, after, by_signs, n_threads)
+        return self._with_pairs(counts)
+
+    def _with_pairs(self, counts: NDArray) -> NDArray:
+        if len(self.pairs):
+            first, second = (counts.take(1 + members, axis=1) for members in self.pairs.T)
+            by_signs = [second, 0 * second, first - second, counts[:, :1] - first]
+            np.concatenate(by_signs, axis=1, out=counts[:, self.starts[-2] :])
         return counts
 
     @cached_property
     def table(self) -> NDArray:
-        """For each eight rows, a byte for each term."""
-        # Whole words first, since NumPy is slow to move single bytes far.
-        words = self.bits.T.copy().view(np.uint8).reshape(-1, len(self.bits), 8)
-        variables = words.swapaxes(1, 2).reshape(-1, len(self.bits))
-        table = np.empty((len(variables), len(self)), np.uint8)
-        table[:, 0] = 255
-        for rows in gen_batches(len(table), 1 + BYTES_IN_CACHE // len(self)):
-            for start, group in zip(self.starts, self.groups, strict=False):
-                members = [variables[rows].take(column, axis=1) for column in group.T]
-                for signs in range(2 ** len(members)):
-                    literals = (~bits if signs >> i & 1 else bits for i, bits in enumerate(members))
-                    place = start + signs * len(group)
-                    table[rows, place : place + len(group)] = reduce(np.bitwise_and, literals)
-        return table
+        """For each eight rows, a byte for each variable, padded to whole cache lines."""
+        n_variables, n_words = self.bits.shape
+        table = aligned(np.zeros, (n_words, 8, -(-n_variables // 64) * 64))
+        for batch in gen_batches(n_words, 1 + BYTES_IN_CACHE // table[0].size):
+            # Whole words first, since NumPy is slow to move single bytes far.
+            words = self.bits[:, batch].T.copy().view(np.uint8).reshape(-1, n_variables, 8)
+            table[batch, :, :n_variables] = words.swapaxes(1, 2)
+        return table.reshape(8 * n_words, -1)
 
     def literals(self, index: int) -> Term:
         if not index:
@@ -136,12 +160,14 @@ class Tally:
     def count(self, masks: NDArray) -> NDArray:
         """The next call may overwrite the result."""
         terms, before, self.masks = self.terms, self.masks, masks
-        # A changed row costs about as much as a word of a mask, and each mask as 64 words more.
-        is_near = sizes(before ^ masks).sum() < masks.size + 64 * len(masks)
-        if is_near and len(terms) * masks[0].nbytes <= MAX_TABLE_BYTES:
-            terms.n_missed += len(masks)
-            if terms.n_missed > TABLE_COST:
-                counting.recount(terms.table, before, masks, self.counts)
-                return self.counts
+        by_rows = int(sizes(before ^ masks).sum()) * terms.work_per_row
+        if not by_rows:
+            return self.counts
+        # A fresh count also pays for each subset's signs, and for NumPy's calls.
+        afresh = terms.n_subsets * (masks.size + 32 * len(masks)) + 100_000
+        if by_rows < afresh:
+            terms.work_missed += afresh - by_rows
+            if terms.work_missed > TABLE_COST * terms.bits.size:
+                return terms.recount(before, masks, self.counts, by_rows * WORD_COST)
         self.counts = terms.count(masks)
         return self.counts

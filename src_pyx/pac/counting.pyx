@@ -4,9 +4,11 @@ Not every vector unit counts bits. Carry-save adders, which are plain logic, red
 one whose bits are worth eight, and only that one is counted a word at a time.
 """
 
+import numpy as np
+
 from cython.parallel cimport prange
 from libc.stdint cimport int8_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from common.checks cimport require
 from common.simd cimport VECTOR_BYTES, count_bits, lowest_bit, vword
@@ -14,7 +16,7 @@ from common.simd cimport VECTOR_BYTES, count_bits, lowest_bit, vword
 cdef enum:
     LANES = VECTOR_BYTES // 8
     BLOCK = 256  # Words. A block of some hundred variables fits the second-level cache.
-    STRETCH = 4096  # Terms whose changes are summed in bytes at once.
+    STRETCH = 4096  # Variables whose changes are summed in bytes at once.
 
 
 cdef inline vword carry_of(vword* total, vword a, vword b) noexcept nogil:
@@ -126,60 +128,99 @@ def sizes(const uint64_t[:, ::1] masks, int64_t[::1] out):
         out[mask] = count_common(&masks[mask, 0], &masks[mask, 0], masks.shape[1])
 
 
-cdef inline void settle(int8_t* changes, Py_ssize_t width, int64_t* counts) noexcept nogil:
+# The words in which a mask has changed.
+ctypedef struct Change:
+    const uint64_t* before
+    const uint64_t* after
+    const Py_ssize_t* words
+    Py_ssize_t n_words
+
+
+cdef inline void settle(
+    int8_t* changes, Py_ssize_t width, int64_t net, int64_t* if_set, int64_t* if_clear
+) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(width):
-        counts[j] += changes[j]
-    memset(changes, 0, width)
+        if_set[j], if_clear[j] = if_set[j] + changes[j], if_clear[j] + net - changes[j]
 
 
-cdef void recount_stretch(
-    const uint8_t* table, Py_ssize_t stride, Py_ssize_t width, const uint64_t* before,
-    const uint64_t* after, Py_ssize_t n_words, int8_t* changes, int64_t* counts,
+cdef inline void recount_run(
+    const uint8_t* table, Py_ssize_t stride, Py_ssize_t width, const uint64_t[:, ::1] bits,
+    const Py_ssize_t* rest, Py_ssize_t rest_size, Py_ssize_t negated, Change change,
+    int64_t* if_set, int64_t* if_clear,
 ) noexcept nogil:
-    cdef Py_ssize_t word, place, j, n_rows = 0
+    """Recount each of `width` variables, and its negation, in the rows that satisfy the rest."""
+    cdef int8_t[STRETCH] changes
+    cdef Py_ssize_t padded = (width + 63) // 64 * 64, n_rows = 0, i, word, member, place, j
     cdef const uint8_t* eight
     cdef uint64_t moved
     cdef uint8_t bit
-    cdef int8_t sign
-    for word in range(n_words):
-        moved = before[word] ^ after[word]
+    cdef int8_t sign, net = 0
+    for i in range(change.n_words):
+        word = change.words[i]
+        moved = change.before[word] ^ change.after[word]
+        for member in range(rest_size):
+            moved &= bits[rest[member], word] ^ -<uint64_t>(negated >> member & 1)
         while moved:
+            if not n_rows:
+                memset(changes, 0, padded)
             place = lowest_bit(moved)
             moved &= moved - 1
             eight, bit = table + (8 * word + place // 8) * stride, 1 << place % 8
-            sign = 1 if after[word] >> place & 1 else -1
-            for j in range(width):
+            sign = 1 if change.after[word] >> place & 1 else -1
+            for j in range(padded):
                 changes[j] += sign if <uint8_t>(eight[j] & bit) else 0
-            n_rows += 1
-            if n_rows % 127 == 0:
-                settle(changes, width, counts)
+            n_rows, net = n_rows + 1, net + sign
+            if n_rows == 127:
+                settle(changes, width, net, if_set, if_clear)
+                n_rows = net = 0
     if n_rows:
-        settle(changes, width, counts)
+        settle(changes, width, net, if_set, if_clear)
 
 
 def recount(
-    const uint8_t[:, ::1] table, const uint64_t[:, ::1] before, const uint64_t[:, ::1] after,
-    int64_t[:, ::1] counts,
+    const uint8_t[:, ::1] table, const uint64_t[:, ::1] bits, const Py_ssize_t[:, ::1] rests,
+    const Py_ssize_t[::1] edges, const uint64_t[:, ::1] before, const uint64_t[:, ::1] after,
+    int64_t[:, :, :] counts, int n_threads,
 ):
     """Turn the terms' counts in the masks `before` into those `after`, by the rows that differ.
 
-    Term t holds in row i if table[i // 8, t] has bit i % 8.
+    counts[m, s, edges[r] + v] is for variable v and rests[r], with the members in the bits of s
+    negated. Bit i % 8 of table[i // 8, v] is variable v in row i.
     """
-    cdef Py_ssize_t n_terms = table.shape[1], n_words = after.shape[1], mask, stretch, start
-    cdef int8_t[STRETCH] changes
-    require(before.shape[0] == after.shape[0] == counts.shape[0] and counts.shape[1] == n_terms,
-            "a count for each pair")
-    require(8 * before.shape[1] == 8 * n_words == table.shape[0], "masks as long as the table")
+    cdef Py_ssize_t n_runs = rests.shape[0], size = rests.shape[1], n_words = bits.shape[1]
+    cdef Py_ssize_t mask, word, run, width, negated, stretch, start
+    cdef Py_ssize_t[::1] words = np.empty(n_words, np.intp)
+    cdef Change change
+    require(before.shape[0] == after.shape[0] == counts.shape[0], "counts for each mask")
+    require(before.shape[1] == after.shape[1] == n_words and table.shape[0] == 8 * n_words,
+            "masks as long as variables")
+    require(edges.shape[0] == n_runs + 1 and edges[0] >= 0, "edges around the runs")
+    for run in range(n_runs):
+        require(0 <= edges[run + 1] - edges[run] <= table.shape[1] // 64 * 64, "a padded table")
+    require(size < 32 and counts.shape[1] == 2LL << size and counts.shape[2] >= edges[n_runs]
+            and (counts.strides[2] == 8 or counts.shape[2] == 1), "adjacent counts for each term")
+    require_below(rests, bits.shape[0])
     with nogil:
-        memset(changes, 0, STRETCH)
-        for stretch in range((n_terms + STRETCH - 1) // STRETCH):
-            start = stretch * STRETCH
-            for mask in range(after.shape[0]):
-                recount_stretch(
-                    &table[0, start], n_terms, min(<Py_ssize_t>STRETCH, n_terms - start),
-                    &before[mask, 0], &after[mask, 0], n_words, changes, &counts[mask, start],
-                )
+        for mask in range(after.shape[0]):
+            if not memcmp(&before[mask, 0], &after[mask, 0], 8 * n_words):
+                continue
+            change = Change(&before[mask, 0], &after[mask, 0], &words[0], 0)
+            for word in range(n_words):
+                words[change.n_words] = word
+                change.n_words += before[mask, word] != after[mask, word]
+            for run in prange(n_runs, schedule="static", chunksize=16, num_threads=n_threads):
+                width = edges[run + 1] - edges[run]
+                for negated in range(counts.shape[1] // 2):
+                    for stretch in range((width + STRETCH - 1) // STRETCH):
+                        start = stretch * STRETCH
+                        recount_run(
+                            &table[0, start], table.shape[1],
+                            min(<Py_ssize_t>STRETCH, width - start), bits,
+                            &rests[run, 0] if size else NULL, size, negated, change,
+                            &counts[mask, 2 * negated, edges[run] + start],
+                            &counts[mask, 2 * negated + 1, edges[run] + start],
+                        )
 
 
 def first_terms(

@@ -55,12 +55,17 @@ def test_packing(build, seed, n_rows, width, dtype, order, share):
     assert_array_equal(reference.unpacked(bits, n_rows), reference.variables(X, columns, limits))
 
 
+def variables_with_a_pair(rng, n_rows, n_variables):
+    values = rng.random((n_rows, n_variables)) < rng.choice([0.1, 0.5, 1], n_variables)
+    values[:, 0] |= values[:, -1]
+    return values, np.array([[0, n_variables - 1]] * (n_variables > 1), np.intp).reshape(-1, 2)
+
+
 @given(seeds, st.sampled_from([1, 64, 1100, 4097, 17_000]), st.integers(1, 5), st.integers(1, 3))
 def test_every_term_is_counted(build, seed, n_rows, n_variables, max_literals):
     rng = np.random.default_rng(seed)
-    values = rng.random((n_rows, n_variables)) < rng.choice([0.1, 0.5, 1], n_variables)
+    values, pairs = variables_with_a_pair(rng, n_rows, n_variables)
     masks = rng.random((3, n_rows)) < [[0.2], [0.9], [1]]
-    pairs = np.array([[0, n_variables - 1]] * (n_variables > 1), np.intp).reshape(-1, 2)
     terms = Terms(pack_flags(values.T), max_literals, pairs)
     listed = [terms.literals(index) for index in range(len(terms))]
     assert set(listed[: count_terms(n_variables, max_literals)]) == {
@@ -72,15 +77,17 @@ def test_every_term_is_counted(build, seed, n_rows, n_variables, max_literals):
     assert_array_equal(terms.count(pack_flags(masks)), reference.counts(values, listed, masks))
 
 
-@given(seeds, st.sampled_from([1, 70, 2100]), st.sampled_from([(1, 1), (4, 3), (5, 1), (47, 2)]))
-def test_counts_follow_changing_masks(build, seed, n_rows, shape):
-    rng, (n_variables, max_literals) = np.random.default_rng(seed), shape
-    values = rng.random((n_rows, n_variables)) < rng.choice([0.1, 0.5, 1], n_variables)
-    pairs = np.array([[0, n_variables - 1]] * (n_variables > 1), np.intp).reshape(-1, 2)
+@pytest.mark.parametrize("shape", [(1, 1), (2, 4), (4, 3), (5, 1), (9, 5), (70, 2), (4200, 1)])
+@pytest.mark.parametrize("n_rows", [1, 70, 2100])
+@pytest.mark.parametrize("work", [1, 1e11], ids=["at once", "in batches, on threads"])
+def test_counts_follow_changing_masks(build, n_rows, shape, work):
+    rng, (n_variables, max_literals) = np.random.default_rng(n_rows), shape
+    values, pairs = variables_with_a_pair(rng, n_rows, n_variables)
     terms = Terms(pack_flags(values.T), max_literals, pairs)
-    before, after = rng.random((2, 3, n_rows)) < [[[0], [0.5], [1]], [[1], [0.5], [0]]]
+    before, after = rng.random((2, 4, n_rows)) < [[[0], [0.5], [1], [1]], [[1], [0.5], [0], [1]]]
     counts = terms.count(pack_flags(before))
-    counting.recount(terms.table, pack_flags(before), pack_flags(after), counts)
+    terms.recount(pack_flags(before), pack_flags(after), counts, work)
+    assert_array_equal(counts, terms.count(pack_flags(after)))
     some = np.r_[rng.integers(len(terms), size=50), 0, len(terms) - 1]
     listed = [terms.literals(index) for index in some.tolist()]
     assert_array_equal(counts[:, some], reference.counts(values, listed, after))
@@ -137,10 +144,14 @@ def test_batches_change_nothing(monkeypatch):
 
 def test_kernels_refuse_indices_out_of_range():
     words, far = np.zeros((2, 2), np.uint64), np.array([[4]])
+    by_rows, counts = np.zeros((16, 64), np.uint8), np.zeros((2, 4, 1), np.int64)
     calls = [
         lambda: counting.count_subsets(words, far, words, np.empty((2, 1), np.int64), 1),
         lambda: counting.first_terms(words, far, np.empty(128, np.intp), 1),
-        lambda: counting.recount(np.zeros((8, 2), np.uint8), words, words, words.view(np.int64)),
+        lambda: counting.recount(by_rows, words, far, np.arange(2), words, words, counts, 1),
+        lambda: counting.recount(
+            by_rows, words, 0 * far, 2 * np.arange(2), words, words, counts, 1
+        ),
         lambda: packing.pack_columns(np.ones((128, 4)), far[0], np.ones(1), words[:1], 1),
         lambda: packing.survey(np.ones(3), np.array([0, 4]), np.ones((1, 3, 1)), 1),
         lambda: elimination.extend_basis(words, words, np.array([64, 0]), 1),
