@@ -274,8 +274,7 @@ BAD_DATA = {
 def is_fault(estimator, fault):
     tags = get_tags(estimator)
     if fault == "sparse":
-        # LogisticRegression takes sparse rows, though scikit-learn 1.6.0 lacks the tag.
-        return not (tags.input_tags.sparse or estimator in WRAPPERS)
+        return not tags.input_tags.sparse
     if fault in ("real labels", "one class"):
         return takes_classes(estimator)
     return tags.target_tags.required or fault not in ("NaN label", "None label", "lengths")

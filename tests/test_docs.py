@@ -1,6 +1,7 @@
 """The docstrings' examples, the manual's code blocks and the example scripts all run."""
 
 import doctest
+import inspect
 import re
 from pathlib import Path
 
@@ -15,9 +16,20 @@ BLOCKS = {
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
 SCRIPTS = {path.name: path.read_text() for path in sorted(ROOT.glob("examples/*.py"))}
+TOPICS = sorted(set(lt_fast.__all__) - {"show_config"})
 
 
-@pytest.mark.parametrize("topic", sorted(set(lt_fast.__all__) - {"show_config"}))
+@pytest.mark.parametrize("topic", TOPICS)
+def test_editors_can_read_each_signature(topic):
+    # Reading one evaluates its annotations, which fails on a name that only mypy imports.
+    module = getattr(lt_fast, topic)
+    for member in (getattr(module, name) for name in module.__all__):
+        methods = [method for _, method in inspect.getmembers(member, inspect.isfunction)]
+        for function in filter(callable, (member, *methods)):
+            assert inspect.signature(function)
+
+
+@pytest.mark.parametrize("topic", TOPICS)
 def test_docstrings(topic):
     module, runner = getattr(lt_fast, topic), doctest.DocTestRunner()
     for name in module.__all__:

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-Class = TypeVar("Class", bound=type)
 
 
 @contextmanager
@@ -18,7 +15,7 @@ def all_or_nothing(instance: object) -> Iterator[None]:
         raise
 
 
-def public_in(module: str) -> Callable[[Class], Class]:
+def public_in[Class: type](module: str) -> Callable[[Class], Class]:
     """Make pickles name a class by its public path, so that private files are free to move."""
 
     def rename(cls: Class) -> Class:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Seed = int | np.random.Generator | np.random.RandomState | None
+type Seed = int | np.random.Generator | np.random.RandomState | None
 READY_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 

@@ -54,7 +54,7 @@ def _learn_batch(member: Any, X: Any, y: NDArray, classes: NDArray) -> None:
     member.partial_fit(X, y, classes=classes)
 
 
-def _all_learn_in_batches(self: "WeightedMajorityClassifier") -> bool:
+def _all_learn_in_batches(self: WeightedMajorityClassifier) -> bool:
     return all(_is_frozen(m) or hasattr(m, "partial_fit") for m in self._members().values())
 
 

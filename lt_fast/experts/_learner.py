@@ -13,7 +13,7 @@ from lt_fast._core.validation import check_integer, check_numbers
 from lt_fast.experts._history import History, assemble
 from lt_fast.experts._streams import as_advice, as_outcomes, in_order, split_names
 
-Priors = ArrayLike | dict | None
+type Priors = ArrayLike | dict | None
 
 
 def setting(name: str) -> Any:

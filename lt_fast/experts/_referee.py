@@ -6,7 +6,7 @@ from math import log2
 
 from numpy.typing import NDArray
 
-Number = float | Fraction
+type Number = float | Fraction
 
 
 class Referee:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lt_fast._core.validation import column_names
 
 # Turns what a user passed into an array, or names the argument in an error.
-Converter = Callable[[Any, str], NDArray]
+type Converter = Callable[[Any, str], NDArray]
 
 # Entries in a piece that is converted first: it should stay in the cache.
 CONVERTED_ENTRIES = 2**19

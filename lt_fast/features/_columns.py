@@ -10,7 +10,7 @@ from scipy import sparse
 from lt_fast._core.validation import refuse_non_finite
 
 # A float64 array, or a SciPy sparse array.
-Table = Any
+type Table = Any
 # Scores this close, as a share of their scale, tie. The lowest column then wins.
 TIE = 1e-12
 

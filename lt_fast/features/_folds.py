@@ -51,7 +51,7 @@ class Folds:
         """For each fold."""
         return self.score_offsets - (self.score_weights * errors).sum(axis=1)
 
-    def on_all_rows(self) -> "Folds":
+    def on_all_rows(self) -> Folds:
         every, weights = np.ones((1, len(self.ones))), self.score_weights.mean(axis=0)[None]
         return replace(
             self, train=every, test=every, score_weights=weights, score_offsets=np.zeros(1)
@@ -67,7 +67,7 @@ class Units:
     precision: float = 2**-52  # Of the type that the user's columns had.
 
     @classmethod
-    def of(cls, X: Table, name: str = "X", precision: float = 2**-52) -> "Units":
+    def of(cls, X: Table, name: str = "X", precision: float = 2**-52) -> Units:
         scale = safe_units(X, name)[0]
         if not sparse.issparse(X):
             return cls(typical_row(X) / scale, scale, precision)

@@ -47,11 +47,11 @@ class Codes(NamedTuple):
     status: NDArray
 
     @classmethod
-    def empty(cls, n_signals: int, budget: int) -> "Codes":
+    def empty(cls, n_signals: int, budget: int) -> Codes:
         shape = n_signals, budget
         return cls(np.zeros(shape, np.intp), np.zeros(shape), *np.zeros((2, n_signals), np.intp))
 
-    def part(self, rows: slice) -> "Codes":
+    def part(self, rows: slice) -> Codes:
         return Codes(*(array[rows] for array in self))
 
     def as_sparse(self, width: int, dtype: Any) -> sparse.csr_array:

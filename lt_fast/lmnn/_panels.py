@@ -39,7 +39,7 @@ class Panels(NamedTuple):
     boxes: NDArray
     radii: NDArray
 
-    def with_useful_stops(self, rows: NDArray, radii: NDArray) -> "Panels":
+    def with_useful_stops(self, rows: NDArray, radii: NDArray) -> Panels:
         """The same memory, less the stages after which a typical pair is still near."""
         if len(self.stops) == 1:
             return self
@@ -50,7 +50,7 @@ class Panels(NamedTuple):
         shape = len(self.values), stops[-1] + len(stops), panels.PANEL_ROWS
         return self._replace(stops=stops, values=self.values.ravel()[: prod(shape)].reshape(shape))
 
-    def fill(self, rows: NDArray, order: NDArray, radii: NDArray | None = None) -> "Panels":
+    def fill(self, rows: NDArray, order: NDArray, radii: NDArray | None = None) -> Panels:
         self.order[:] = order
         radii = np.zeros(len(rows)) if radii is None else radii
         panels.pack(rows, radii, *self, threads_for(self.values.size * COPY_COST))

@@ -48,7 +48,7 @@ def best_scaled(problem: Problem, shapes: list[NDArray]) -> tuple[NDArray, float
 
 
 def _keeps_scale(problem: Problem, L: NDArray, bar: float) -> bool:
-    computable = 1e-12 < abs(L).max() < 1e12
+    computable = 1e-12 < float(abs(L).max()) < 1e12
     return computable and Probe(problem, L).objective(1.0, enough=bar) < bar
 
 

@@ -76,7 +76,7 @@ class Trajectories:
     def __len__(self) -> int:
         return len(self.coefficients)
 
-    def __getitem__(self, rows: Any) -> "Trajectories":
+    def __getitem__(self, rows: Any) -> Trajectories:
         chosen = self.coefficients[rows]
         return Trajectories(chosen[None] if chosen.ndim == 2 else chosen, self.powers, self.bounds)
 

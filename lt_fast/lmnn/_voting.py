@@ -17,7 +17,7 @@ from lt_fast.lmnn._neighbors import NeighborIndex
 FARTHEST = 1e15
 
 # A matrix for the rows to multiply, or else some of their columns and the factors of those.
-Projection = NDArray | tuple[NDArray, NDArray]
+type Projection = NDArray | tuple[NDArray, NDArray]
 
 
 def projection_of(components: NDArray, X: NDArray) -> Projection:

@@ -43,6 +43,9 @@ class Stream(NamedTuple):
     values: tuple
     settings: Settings
 
+    def holds_for(self, estimator: Any) -> bool:
+        return all(map(is_, self.get(estimator), self.values, strict=True))
+
 
 def can_stream(estimator: Any) -> bool:
     if estimator.solver not in ("auto", *STOCHASTIC):
@@ -241,7 +244,7 @@ class NetworkEstimator(FittedNetwork):
     ) -> tuple[Data, Any]:
         """Returns the checked data and a recurrent state. Call this inside `all_or_nothing`."""
         fresh, stream = not self.__sklearn_is_fitted__(), vars(self).get("_stream")
-        if fresh or stream is None or not all(map(is_, stream.get(self), stream.values)):
+        if fresh or stream is None or not stream.holds_for(self):
             get = attrgetter(*self._get_param_names())
             stream = Stream(get, get(self), self._settings().for_stream())
             if not fresh:

@@ -13,7 +13,7 @@ from lt_fast._kernels.neural import float32, float64
 from lt_fast.neural._inputs import Inputs, csr_arrays
 from lt_fast.neural._layout import LOSSES, Layout
 
-Plan = tuple[int, int, int]  # Rows in a block, parts, threads.
+type Plan = tuple[int, int, int]  # Rows in a block, parts, threads.
 
 BLOCK = 24  # The most rows that the kernels for scattered entries take.
 ROW_OVERHEAD = 3000  # As multiply-adds: the loss, and the loops' set-up.

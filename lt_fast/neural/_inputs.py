@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 # A C-contiguous array, or a CSR array or matrix in canonical form.
-Inputs = Any
+type Inputs = Any
 
 
 def as_inputs(X: Any, dtype: DTypeLike) -> Inputs:

@@ -13,7 +13,7 @@ from lt_fast._core.threads import COPY_COST, threads_for
 from lt_fast._kernels.pac import counting, packing
 
 # A column, ">" or "<=", and a threshold.
-Condition = tuple[int, str, float]
+type Condition = tuple[int, str, float]
 # What the kernels read in place. Other types become the first.
 DTYPES = [np.float64, np.float32, np.int64, np.uint8, np.int8, np.bool_]
 # Counting the bits of one word takes about as long as this many multiply-adds.
@@ -31,6 +31,9 @@ class Ranges(NamedTuple):
 class Variables(NamedTuple):
     columns: NDArray
     thresholds: NDArray
+
+    def joined(self, others: Variables) -> Variables:
+        return Variables(*map(np.append, self, others, strict=True))
 
     def condition(self, literal: int) -> Condition:
         """Literal 2v is variable v, and 2v + 1 its negation."""

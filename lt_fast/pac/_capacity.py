@@ -12,7 +12,7 @@ class Capacity(NamedTuple):
     log_hypotheses: float
 
     @classmethod
-    def of(cls, n_variables: int, max_literals: int, is_list: bool) -> "Capacity":
+    def of(cls, n_variables: int, max_literals: int, is_list: bool) -> Capacity:
         n_terms = count_terms(n_variables, max_literals)
         # A single literal is absent, plain or negated. A longer term is absent or present.
         units, states = (n_variables, 3) if max_literals == 1 else (n_terms, 2)

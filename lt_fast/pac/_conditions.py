@@ -9,8 +9,8 @@ from lt_fast._core.threads import COPY_COST, threads_for
 from lt_fast._kernels.pac import counting
 from lt_fast.pac._bits import Condition, Variables, pack, unpack
 
-Conditions = tuple[Condition, ...]
-Rules = list[tuple[Conditions, int]]
+type Conditions = tuple[Condition, ...]
+type Rules = list[tuple[Conditions, int]]
 OPPOSITES = {">": "<=", "<=": ">"}
 
 

@@ -77,7 +77,7 @@ class Oracle:
     @staticmethod
     def from_data(
         X: Any, y: ArrayLike, weights: ArrayLike | None = None, random_state: Seed = None
-    ) -> "Oracle":
+    ) -> Oracle:
         """An oracle that draws the rows of a data set, with replacement, and their labels.
 
         It has no `target`. If X is a pandas frame, so are the rows drawn and those of `error`.
@@ -114,7 +114,7 @@ class Oracle:
         return min(1.0, wrong if self.is_exact else wrong / n_test)
 
     @property
-    def clean(self) -> "Oracle":
+    def clean(self) -> Oracle:
         """The noise-free oracle underneath."""
         return self
 

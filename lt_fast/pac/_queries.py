@@ -18,7 +18,7 @@ from lt_fast.pac._base import refuse_many_classes
 from lt_fast.pac._oracles import Oracle, Tally, check_oracle
 from lt_fast.pac._sizes import sample_size
 
-Query = Callable[[NDArray, NDArray], ArrayLike]
+type Query = Callable[[NDArray, NDArray], ArrayLike]
 # Entries of X that the queries of one call, or of one reduction's round, may be shown.
 MAX_QUERIED = 2**42
 

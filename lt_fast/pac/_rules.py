@@ -11,7 +11,7 @@ from lt_fast._core.state import public_in
 from lt_fast._core.tails import kl_interval
 from lt_fast._core.validation import check_flag, check_integer, check_real
 from lt_fast.pac._base import RuleClassifier
-from lt_fast.pac._bits import Variables, count, pack, sizes
+from lt_fast.pac._bits import count, pack, sizes
 from lt_fast.pac._conditions import (
     Conditions,
     Rules,
@@ -53,7 +53,7 @@ class Searching(RuleClassifier):
         variables, pairs = self._choose_variables(X, n_quantiles)
         if positives:
             many = np.flatnonzero(np.bincount(variables.columns) > n_quantiles // 2 + 1)
-            variables = Variables(*map(np.append, variables, enclosing_variables(X, masks, many)))
+            variables = variables.joined(enclosing_variables(X, masks, many))
         check_count(len(variables.columns), self.max_literals, len(masks))
         bits = pack(X, variables)
         found, price = search()
@@ -62,7 +62,7 @@ class Searching(RuleClassifier):
             sharper = sharper_variables(X, masks, in_columns(found), variables)
             if not len(sharper.columns):
                 break
-            variables = Variables(*map(np.append, variables, sharper))
+            variables = variables.joined(sharper)
             bits, before = np.vstack([bits, pack(X, sharper)]), found.cost(price)
             found = min(search()[0], found, key=lambda rules: rules.cost(price))
             if found.cost(price) >= before:

@@ -23,7 +23,7 @@ from lt_fast.pac._capacity import Capacity
 from lt_fast.pac._terms import Tally, Term, Terms
 
 # From the right rows and all the rows of each term, to a merit. Only a positive one is taken.
-Merit = Callable[[NDArray, NDArray], NDArray]
+type Merit = Callable[[NDArray, NDArray], NDArray]
 MAX_SWEEPS = 6
 
 

@@ -12,7 +12,7 @@ from lt_fast.pac._rules import AttributeNoiseClassifier, DecisionListClassifier,
 
 MODELS = ("noise-free", "classification", "malicious", "attribute", "queries")
 # The rows needed for an error, if there are so many. Some bounds grow with their logarithm.
-Need = Callable[[float, float], float]
+type Need = Callable[[float, float], float]
 
 
 class NoGuaranteeError(ValueError):

@@ -19,7 +19,7 @@ from lt_fast._core.threads import threads_for
 from lt_fast._kernels.pac import counting
 from lt_fast.pac._bits import WORD_COST, count, sizes
 
-Term = tuple[int, ...]
+type Term = tuple[int, ...]
 # Terms times classes. Each takes some 60 bytes in a search.
 MAX_COUNTS = 2**25
 # The table of variables by rows takes as long to make as this many masks take to count.

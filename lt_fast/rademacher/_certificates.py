@@ -27,7 +27,7 @@ from lt_fast.rademacher._protocol import BuiltIn, FunctionClass, public
 
 CERTIFICATE_DRAWS = 256
 
-Interval = tuple[NDArray, NDArray]
+type Interval = tuple[NDArray, NDArray]
 
 
 @public

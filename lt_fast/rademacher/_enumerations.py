@@ -33,7 +33,7 @@ class Enumeration(ABC):
     def work(self) -> float:
         return self.n_items * self.work_per_item
 
-    def times(self, factor: float) -> "Enumeration":
+    def times(self, factor: float) -> Enumeration:
         self.scale *= factor
         self.offset *= factor
         return self

@@ -29,7 +29,7 @@ from lt_fast.rademacher._matrix import Matrix
 from lt_fast.rademacher._protocol import FunctionClass
 from lt_fast.rademacher._signs import random_batches
 
-Sampler = Callable[[int, np.random.Generator], ArrayLike | FunctionClass]
+type Sampler = Callable[[int, np.random.Generator], ArrayLike | FunctionClass]
 
 
 def expected_complexity(

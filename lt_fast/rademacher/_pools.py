@@ -11,7 +11,7 @@ from lt_fast.rademacher._adapters import as_class
 from lt_fast.rademacher._matrix import Matrix
 from lt_fast.rademacher._protocol import BuiltIn, FunctionClass
 
-ClassMaker = Callable[[Any], ArrayLike | FunctionClass]
+type ClassMaker = Callable[[Any], ArrayLike | FunctionClass]
 
 
 class Pool:

@@ -10,11 +10,12 @@ from scipy.optimize import minimize
 from sklearn import neural_network
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import BayesianRidge, LogisticRegression, QuantileRegressor, Ridge
+from sklearn.linear_model import BayesianRidge, QuantileRegressor, Ridge
 
 from lt_fast.neural import MLPClassifier, MLPRegressor, RecurrentRegressor, _levenberg
 from lt_fast.neural._settings import SOLVERS, STOCHASTIC
 from tests.data import blobs
+from tests.reference.logistic import penalised
 
 BATCH = [solver for solver in SOLVERS if solver not in ("auto", *STOCHASTIC)]
 capped = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -73,7 +74,7 @@ def test_a_linear_net_reaches_ridge_and_logistic_regression(solver):
     assert_allclose(ours.predict(X), Ridge(2.0).fit(X, y, weights).predict(X), atol=tolerance)
     X, y = blobs(80)
     ours = MLPClassifier((), **options).fit(X, y, weights)
-    theirs = LogisticRegression(C=0.5, tol=1e-10).fit(X, y, weights)
+    theirs = penalised(2, tol=1e-10).fit(X, y, weights)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=tolerance)
 
 

@@ -21,6 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from lt_fast.pac import DecisionListClassifier, NoiseTolerantClassifier, clean_error
 from lt_fast.pac._rates import estimate_rates
+from tests.reference.logistic import penalised
 from tests.reference.pac import forward_loss
 
 RATES = (0.1, 0.4)
@@ -42,8 +43,11 @@ class Unknown(LogisticRegression):
 @pytest.mark.parametrize(
     ("model", "C"),
     [
-        (LogisticRegression(C=0.3), 0.3),
-        (Unknown(C=0.3), 0.3),
+        (penalised(1 / 0.3), 0.3),
+        (penalised(1 / 0.3, Unknown), 0.3),
+        pytest.param(
+            LogisticRegression(C=0.3), 0.3, marks=pytest.mark.filterwarnings("ignore:'C'")
+        ),
         (LogisticRegression(fit_intercept=False), 1),
     ],
 )

@@ -2,8 +2,9 @@
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mean_squared_error, r2_score
+
+from tests.reference.logistic import penalised
 
 
 def ridge(X, y, alpha):
@@ -64,7 +65,7 @@ def select_logistic(X, y, n_steps, alpha, rule):
         }[rule]
         gains[order] = -np.inf
         order.append(int(gains.argmax()))
-        model = LogisticRegression(C=1 / max(alpha, 1e-12), solver="newton-cholesky", tol=1e-12)
+        model = penalised(max(alpha, 1e-12), solver="newton-cholesky", tol=1e-12)
         scores = model.fit(X[:, order], y).decision_function(X[:, order])
     return order, model
 
