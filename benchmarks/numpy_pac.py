@@ -8,7 +8,12 @@ import numpy as np
 from lt_fast.pac import _bits, _finite, _parity, _rules, _terms
 
 
-class Floats:
+class Table:
+    # Too large to recount by rows, which lt_fast does not do on the timed data either.
+    size = np.inf
+
+
+class Floats(Table):
     def __init__(self, X):
         self.X, self.floats = X, None
 
@@ -31,7 +36,7 @@ class Floats:
         return (X.astype(np.float32) @ used).astype(np.int32) % 2 != constant
 
 
-class Packed:
+class Packed(Table):
     def __init__(self, X):
         # This is several times faster than np.packbits along the rows' axis.
         packed = np.zeros((-(-len(X) // 64) * 8, X.shape[1]), np.uint8)
