@@ -12,6 +12,8 @@ from lt_fast.rademacher._protocol import UnitValued, public
 
 # Suprema held at once, one for each column and draw.
 SUPREMA_PER_CALL = 2**20
+# A step of a walk moves the position and up to four extremes, at some eight operations in all.
+STEPS_PER_CALL = int(WORK_PER_CALL / 8)
 
 
 class Ordered(UnitValued):
@@ -42,7 +44,7 @@ class Ordered(UnitValued):
         count = np.promote_types(np.int16, np.min_scalar_type(-self.n_samples - 1))
         best = np.full((len(blocks), 2, walks.LANES), -self.n_samples, count)
         work_per_column = self.n_samples * padded.shape[1]
-        step = max(2, min(int(WORK_PER_CALL // work_per_column), SUPREMA_PER_CALL // best.size))
+        step = max(2, min(STEPS_PER_CALL // work_per_column, SUPREMA_PER_CALL // best.size))
         for start in range(0, len(self._orders), step):
             orders, may_cut = (
                 self._orders[start : start + step],
